@@ -1,0 +1,19 @@
+"""Joint angles from camera images with no joint labels, by score-based CRL."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crl_keras.estimator import Estimator
+
+__version__ = "0.1.0"
+
+
+def load(model_dir: str | os.PathLike[str]) -> Estimator:
+    """Opens a finished run as an estimator. No code from the folder is run."""
+    # Imported here so that `--help` and the render workers start without TensorFlow.
+    from crl_keras.estimator import Estimator
+
+    return Estimator.from_run(model_dir)

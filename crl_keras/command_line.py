@@ -1,0 +1,203 @@
+"""Turns absl flags and the files in `flags/` into `Settings`, and errors into one message.
+
+Nothing here imports TensorFlow, so `--help` and a wrong flag are answered at once.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import functools
+import hashlib
+import os
+import pathlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from crl_keras import console, settings
+from crl_keras.errors import InputError, TrainingError
+
+_PACKAGE = pathlib.Path(__file__).parent
+# A checkout keeps the folder at its top level; a wheel carries it inside the package.
+_FLAG_FILES = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.parent / "flags"
+
+_LAYERS = {
+    "regime": ("assumption_matched", "The data."),
+    "preset": ("default", "The size of the data, the networks and the training."),
+    "method": ("guided", "What training may know, and its losses."),
+}
+
+
+def choices(layer: str) -> list[str]:
+    """The regimes, presets or methods that have a flag file."""
+    return sorted(path.stem for path in (_FLAG_FILES / layer).glob("*.flags"))
+
+
+def define(values: flags.FlagValues, group: type, prefix: str = "") -> None:
+    """Defines a flag for each field of a settings dataclass."""
+    for field in dataclasses.fields(group):
+        name, limits = prefix + field.name, field.metadata
+        common = (name, field.default, limits["doc"])
+        if "choices" in limits:
+            flags.DEFINE_enum(name, field.default, limits["choices"], limits["doc"], values)
+        elif isinstance(field.default, int):
+            flags.DEFINE_integer(*common, limits.get("low"), limits.get("high"), values)
+        elif isinstance(field.default, float):
+            flags.DEFINE_float(*common, limits.get("low"), limits.get("high"), values)
+        elif isinstance(field.default, tuple):
+            flags.DEFINE_list(name, list(field.default), limits["doc"], values)
+        else:
+            flags.DEFINE_string(*common, values)
+
+
+def _gather(values: flags.FlagValues, group: type, prefix: str = "") -> Any:
+    found = {field.name: values[prefix + field.name].value for field in dataclasses.fields(group)}
+    return group(**{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
+
+
+def training_flags() -> flags.FlagValues:
+    values = flags.FlagValues()
+    for layer, (default, doc) in _LAYERS.items():
+        flags.DEFINE_enum(layer, default, choices(layer), doc, values)
+    flags.DEFINE_integer("seed", 0, "Seeds the weights and the batches.", 0, 2**31 - 1, values)
+    define(values, settings.Placement)
+    flags.DEFINE_string("dataset", "", "A builder in tfds_builders/. Set by the regime.", values)
+    define(values, settings.DataSettings)
+    define(values, settings.NetworkSettings)
+    flags.DEFINE_list("phases", [], "The phases to run. Set by the method.", values)
+    for term, (_, doc) in settings.TERMS.items():
+        flags.DEFINE_float(f"{term}_weight", 1.0, f"Weight of {doc}.", 0.0, flag_values=values)
+    for phase in settings.PHASES:
+        define(values, settings.Schedule, f"{phase}_")
+    return values
+
+
+def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValues:
+    """Parses `arguments`, which do not include the program's name."""
+    try:
+        rest = values(["", *arguments])[1:]
+    except flags.UnrecognizedFlagError as error:
+        close = difflib.get_close_matches(error.flagname, list(values), n=1)
+        hint = f"Did you mean --{close[0]}?" if close else "See --help."
+        raise InputError(f"There is no flag --{error.flagname}. {hint}") from error
+    except (flags.Error, UnicodeError) as error:
+        raise InputError(str(error)) from error
+    if rest:
+        raise InputError(f"Unexpected argument {rest[0]!r}. Flags are written --name=value.")
+    return values
+
+
+def _layered(arguments: Sequence[str]) -> flags.FlagValues:
+    """Regime, then preset, then method, then `arguments`. A file may choose a later layer."""
+    files: list[str] = []
+    for layer in _LAYERS:
+        chosen = parse(training_flags(), [*files, *arguments])[layer].value
+        files.append(f"--flagfile={_FLAG_FILES / layer / chosen}.flags")
+    return parse(training_flags(), [*files, *arguments])
+
+
+@functools.cache
+def preset_data(preset: str) -> settings.DataSettings:
+    """The size of a preset's dataset."""
+    return _gather(_layered([f"--preset={preset}"]), settings.DataSettings)
+
+
+def resolve(arguments: Sequence[str]) -> settings.Settings:
+    """The settings that `python -m crl_keras.train ARGUMENTS` runs with."""
+    values = _layered(arguments)
+    order = [phase for phase in settings.PHASES if phase in values.phases]
+    if order != values.phases or {settings.PHASES[name] for name in order} != {*settings.STAGES}:
+        raise InputError(
+            f"--phases={','.join(values.phases)} must train every stage, with phases from "
+            f"{','.join(settings.PHASES)} in that order."
+        )
+    weights = {term: values[f"{term}_weight"].value for term in settings.TERMS}
+    phases = []
+    for name in order:
+        schedule = _gather(values, settings.Schedule, f"{name}_")
+        chosen = {term: weights.get(term, 0.0) for term in schedule.terms}
+        phases.append(settings.Phase(name, schedule, chosen))
+
+    unused = _unused(values, phases)
+    typed = parse(training_flags(), arguments)
+    for name in unused:
+        if typed[name].present:
+            raise InputError(
+                f"--{name} has no effect with --method={values.method} and "
+                f"--architecture={values.architecture}."
+            )
+    ignored = unused | {field.name for field in dataclasses.fields(settings.Placement)}
+    return settings.Settings(
+        **{name: values[name].value for name in (*_LAYERS, "dataset", "seed")},
+        data=_gather(values, settings.DataSettings),
+        networks=_gather(values, settings.NetworkSettings),
+        phases=tuple(phases),
+        placement=_gather(values, settings.Placement),
+        flags={name: values[name].value for name in values if name not in ignored},
+    )
+
+
+def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[str]:
+    """The flags that belong to terms, phases or networks that this run does not have."""
+    terms = {term for phase in phases for term in phase.weights}
+    unused = {f"{term}_weight" for term in settings.TERMS if term not in terms}
+    for phase in settings.PHASES.keys() - set(values.phases):
+        unused |= {f"{phase}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
+    if values.architecture == "paper":
+        unused |= {"cells", "cell_width", "width", "features"}
+    return unused
+
+
+def flag_file(values: Mapping[str, Any]) -> str:
+    """Text that `--flagfile` reads back."""
+    return "".join(
+        f"--{name}={','.join(value) if isinstance(value, list) else value}\n"
+        for name, value in values.items()
+    )
+
+
+def run_name(run: settings.Settings) -> str:
+    """Such as `causal_quick_guided_seed0`, with a digest if any other flag was changed."""
+    name = f"{run.regime}_{run.preset}_{run.method}_seed{run.seed}"
+    plain = resolve([f"--{flag}={run.flags[flag]}" for flag in (*_LAYERS, "seed")])
+    if plain.flags == run.flags:
+        return name
+    return f"{name}_{hashlib.sha256(flag_file(run.flags).encode()).hexdigest()[:8]}"
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow and Keras without their banners."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    with console.silenced():
+        import tensorflow as tf
+        import tensorflow_datasets as tfds
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
+    flags.FLAGS.mark_as_parsed()
+    import absl.logging
+
+    absl.logging.set_verbosity(absl.logging.ERROR)
+    tfds.disable_progress_bar()
+
+
+def run(main: Callable[[Sequence[str]], None], usage: str | None, values: flags.FlagValues) -> None:
+    """Runs an entry point. An error that the user can fix ends it with one line and status 1."""
+    if {"-h", "--help", "--helpfull"} & set(sys.argv[1:]):
+        print(usage)
+        for name in values:
+            default = values[name].default_as_str if name in {*_LAYERS, "seed"} else ""
+            print(f"  --{name}: {values[name].help}", default and f"Default: {default}.")
+        return
+    try:
+        main(sys.argv[1:])
+    except (InputError, TrainingError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted. Repeat the command to go on.", file=sys.stderr)
+        sys.exit(130)

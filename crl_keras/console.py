@@ -1,0 +1,35 @@
+"""What reaches the terminal: progress bars, and none of the native libraries' banners."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+import tqdm
+
+
+def progress(description: str, total: int, unit: str) -> tqdm.tqdm:
+    """A bar with the time left, which is sparing when it writes to a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 20.0
+    return tqdm.tqdm(
+        desc=description, total=total, unit=f" {unit}", mininterval=interval, maxinterval=60
+    )
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Discards everything written to the process's output, by C code too."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        with open(os.devnull, "w") as sink:
+            for stream in saved:
+                os.dup2(sink.fileno(), stream)
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)

@@ -1,0 +1,105 @@
+"""The base class of the builders in `tfds_builders/`."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import pathlib
+import shutil
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import filelock
+import joblib
+import tensorflow_datasets as tfds
+
+from crl_keras import command_line, console
+from crl_keras.data import schema, stills
+from crl_keras.settings import DataSettings
+
+
+@dataclasses.dataclass(eq=False)
+class PandaConfig(tfds.core.BuilderConfig):
+    data: DataSettings = dataclasses.field(default_factory=DataSettings)
+
+
+class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    """Renders a subclass's `REGIME` to TFRecords.
+
+    A config's name is derived from everything that decides its data, because TFDS reuses any folder
+    of the right name unchecked. A preset's name, such as "smoke", stands for that preset's config.
+    """
+
+    VERSION = tfds.core.Version("1.0.0")
+    RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "First release."}
+    REGIME: ClassVar[stills.Regime]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # `tfds build` builds every config listed here.
+        cls.BUILDER_CONFIGS = [cls._new_config(command_line.preset_data("default"))]
+        super().__init_subclass__(**kwargs)
+
+    def __init__(self, *, workers: int = 0, **kwargs: Any) -> None:
+        """`workers` processes render the images; 0 is one a core. It never changes the data."""
+        self._workers = workers or joblib.cpu_count()
+        super().__init__(**kwargs)
+
+    @classmethod
+    def config_for(cls, data: DataSettings) -> PandaConfig:
+        """The config to pass to the constructor for a dataset of any size."""
+        config = cls._new_config(data)
+        return cls.builder_configs.get(config.name, config)
+
+    @classmethod
+    def _new_config(cls, data: DataSettings) -> PandaConfig:
+        digest = hashlib.sha256(repr(stills.splits(cls.REGIME, data)).encode()).hexdigest()
+        name = f"{data.anchors}_anchors_{data.renderer}_seed{data.data_seed}_{digest[:10]}"
+        return PandaConfig(name=name, description=repr(data), data=data)
+
+    def _create_builder_config(self, builder_config: Any, version: Any) -> Any:
+        presets = {
+            preset: self.config_for(command_line.preset_data(preset))
+            for preset in command_line.choices("preset")
+        }
+        known = presets | {config.name: config for config in presets.values()}
+        if isinstance(builder_config, str) and builder_config in known:
+            return known[builder_config]
+        return super()._create_builder_config(builder_config, version)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        metadata = self.REGIME.metadata
+        return self.dataset_info_from_configs(
+            features=schema.features(metadata),
+            metadata=tfds.core.MetadataDict(metadata.to_json()),
+            disable_shuffling=True,
+        )
+
+    def download_and_prepare(self, **kwargs: Any) -> None:
+        """Builds the dataset, unless another process finishes doing so first."""
+        folder = pathlib.Path(self.data_dir)
+        if self.is_prepared():
+            return super().download_and_prepare(**kwargs)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder.parent / ".lock"):
+            # TFDS renames its work into place, so anything left under this name was interrupted.
+            for leftover in folder.parent.glob("incomplete.*"):
+                shutil.rmtree(leftover)
+            if self.is_prepared():
+                self.info.read_from_directory(self.data_dir)
+            return super().download_and_prepare(**kwargs)
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Any]]]:
+        return {
+            split.name: self._generate_examples(split)
+            for split in stills.splits(self.REGIME, self.builder_config.data)
+        }
+
+    def _generate_examples(self, split: stills.Split) -> Iterator[tuple[int, Any]]:
+        # Small batches, since joblib would size them by time alone and a record is 400 kB.
+        records = joblib.Parallel(self._workers, return_as="generator", batch_size=4)(
+            joblib.delayed(stills.record)(split, index) for index in range(split.records)
+        )
+        with console.progress(f"Rendering {split.name}", split.records, "records") as bar:
+            for index, record in enumerate(records):
+                yield index, record
+                bar.update()

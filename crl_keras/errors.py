@@ -1,0 +1,9 @@
+"""The errors that users are meant to read."""
+
+
+class InputError(ValueError):
+    """Something the user supplied cannot be used. The message names the cause."""
+
+
+class TrainingError(RuntimeError):
+    """Training cannot go on. The message names the cause."""

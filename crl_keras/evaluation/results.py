@@ -1,0 +1,49 @@
+"""Evaluates a run folder, and writes its `metrics.json` and `report.html`."""
+
+from __future__ import annotations
+
+import json
+import pathlib
+from typing import Any
+
+from crl_keras import folders
+from crl_keras.calibration import Calibration
+from crl_keras.data import reading
+from crl_keras.evaluation import protocol
+from crl_keras.pipeline import Pipeline
+from crl_keras.report import page
+from crl_keras.run_folder import FORMAT_VERSION, RunFolder
+
+
+def write(
+    run: RunFolder, pipeline: Pipeline, dataset: reading.Dataset, output_dir: pathlib.Path
+) -> dict[str, Any]:
+    """Returns the metrics. A run that has no calibration yet also gets the one fitted here."""
+    record = run.record
+    calibrated = Calibration.load(run) is not None
+    evaluation = protocol.evaluate(pipeline, dataset)
+    results = {
+        "format_version": FORMAT_VERSION,
+        **{name: record.flags[name] for name in ("regime", "preset", "method", "seed")},
+        "dataset": record.dataset,
+        "hardware": record.hardware,
+        "training_seconds": {name: stage.seconds for name, stage in record.stages.items()},
+        **evaluation.scores,
+    }
+    html = page.render(record, results, evaluation, pipeline, dataset)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    if not calibrated:
+        evaluation.calibration.save(run)
+    folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
+    folders.write_text(output_dir / "report.html", html)
+    return results
+
+
+def summary(results: dict[str, Any], output_dir: pathlib.Path) -> str:
+    """A few lines for the terminal."""
+    lines = [
+        f"{split:20} MSE {scores['mse']:.4f} rad^2   MCC {scores['mcc']:.3f}"
+        for split, scores in results.items()
+        if split.startswith("test")
+    ]
+    return "\n".join([*lines, f"Report: {output_dir / 'report.html'}"])

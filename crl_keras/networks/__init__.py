@@ -1,0 +1,8 @@
+"""AE1, the LDR and AE2 of Figure 1, in Keras operations only.
+
+An architecture is a module with the functions `ae1`, `ldr` and `ae2`.
+"""
+
+from crl_keras.networks import compact, paper
+
+ARCHITECTURES = {"compact": compact, "paper": paper}

@@ -1,0 +1,53 @@
+"""Networks that train on a laptop: the sparse AE1, and perceptrons for the LDR and AE2."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras import layers
+
+from crl_keras.networks.base import AE1, AE2, Tensor
+from crl_keras.networks.sparse import SparseAE1
+from crl_keras.settings import NetworkSettings
+
+
+def _perceptron(inputs: Tensor, width: int, outputs: int) -> Tensor:
+    """A linear map, plus a smooth correction that starts at zero."""
+    x = layers.Dense(width, activation="silu")(layers.Dense(width, activation="silu")(inputs))
+    correction = layers.Dense(outputs, kernel_initializer="zeros", name="correction_output")(x)
+    return layers.Add()([layers.Dense(outputs, name="linear_output")(inputs), correction])
+
+
+def _units(features: np.ndarray, invert: bool = False) -> layers.Layer:
+    """Standardises Y by the statistics of `features`, or undoes that."""
+    variance = features.var(axis=0) + 1e-8
+    return layers.Normalization(
+        mean=features.mean(axis=0).tolist(), variance=variance.tolist(), invert=invert
+    )
+
+
+def _reader(features: np.ndarray, width: int, outputs: int, name: str) -> keras.Model:
+    inputs = keras.Input(features.shape[1:])
+    return keras.Model(inputs, _perceptron(_units(features)(inputs), width, outputs), name=name)
+
+
+def ae1(settings: NetworkSettings, image_shape: Sequence[int], head_pairs: int) -> AE1:
+    sizes = (settings.cells, settings.cell_width, settings.width, settings.features)
+    return SparseAE1(image_shape, head_pairs, *sizes, name="ae1")
+
+
+def ldr(settings: NetworkSettings, features: np.ndarray, pairs: int) -> keras.Model:
+    """From Y to one logit a pair. `features` is a sample of Y."""
+    return _reader(features, settings.width, pairs, "ldr")
+
+
+def ae2(settings: NetworkSettings, features: np.ndarray, latent_size: int) -> AE2:
+    latent = keras.Input((latent_size,))
+    decoded = _perceptron(latent, settings.width, features.shape[1])
+    return AE2(
+        _reader(features, settings.width, latent_size, "encoder"),
+        keras.Model(latent, _units(features, invert=True)(decoded), name="decoder"),
+        name="ae2",
+    )

@@ -1,0 +1,73 @@
+"""The three trained networks together, and what each stage makes of an image."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from crl_keras import scores
+from crl_keras.networks.base import AE1, AE2, Tensor, Tensors
+
+Columns = dict[str, np.ndarray]
+
+
+class Batched:
+    """Applies a function of named tensors to arrays of any length, tracing it once."""
+
+    def __init__(self, function: Callable[[Tensors], Tensors], batch_size: int) -> None:
+        self._function = tf.function(function, autograph=False)
+        self._batch_size = batch_size
+        self._traced: Any = None
+
+    def batches(self, columns: Mapping[str, np.ndarray]) -> Iterator[Columns]:
+        if self._traced is None:
+            self._traced = self._function.get_concrete_function(
+                {name: tf.TensorSpec((None, *c.shape[1:]), c.dtype) for name, c in columns.items()}
+            )
+        for start in range(0, len(next(iter(columns.values()))), self._batch_size):
+            rows = slice(start, start + self._batch_size)
+            result = self._traced({name: tf.constant(c[rows]) for name, c in columns.items()})
+            yield {name: value.numpy() for name, value in result.items()}
+
+    def __call__(self, columns: Mapping[str, np.ndarray]) -> Columns:
+        batches = list(self.batches(columns))
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """Figure 1. Its methods take uint8 images (N, cameras, H, W, 1) as the column `views`."""
+
+    ae1: AE1
+    ldr: keras.Model
+    ae2: AE2
+
+    def batched(self, method: Callable[[Tensors], Tensors]) -> Batched:
+        """One of the methods below, for NumPy arrays."""
+        return Batched(method, self.ae1.inference_batch)
+
+    def latent(self, batch: Tensors) -> dict[str, Tensor]:
+        return {"latent": self.ae2.encoder(self.ae1(batch["views"]))}
+
+    def stages(self, batch: Tensors) -> dict[str, Tensor]:
+        """Y, the head's and the LDR's logits, AE2's latent, and its score differences (Eq. 8)."""
+        features = self.ae1(batch["views"])
+        latent = self.ae2.encoder(features)
+        differences = scores.score_differences(self.ldr, features)
+        return {
+            "features": features,
+            **({"head": self.ae1.head_logits(features)} if self.ae1.head_pairs else {}),
+            "logits": self.ldr(features),
+            "latent": latent,
+            "score_differences": scores.pull_back(self.ae2.decoder, latent, differences)[1],
+        }
+
+    def reconstructions(self, batch: Tensors) -> dict[str, Tensor]:
+        """The images after a pass through AE1, and through both autoencoders, from 0 to 1."""
+        features = self.ae1(batch["views"])
+        return {"ae1": self.ae1.decode(features), "ae2": self.ae1.decode(self.ae2(features))}

@@ -1,0 +1,63 @@
+"""The report's figures, each as a PNG data address."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+# Names come from datasets, and a "$" in one is not mathematics.
+_plain_text = matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+
+
+def _address(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110, bbox_inches="tight")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+@_plain_text
+def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
+    """(rows, columns, H, W) images on a scale from 0 to 1."""
+    height, width = images.shape[2:]
+    figure = Figure(figsize=(1.35 * len(columns), 1.35 * len(rows)))
+    axes = figure.add_axes((0, 0, 1, 1))
+    spaced = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0.5)
+    axes.imshow(np.block([list(row) for row in spaced]), cmap="gray", vmin=0, vmax=1)
+    axes.set_xticks((np.arange(len(columns)) + 0.5) * (width + 2), columns)
+    axes.set_yticks((np.arange(len(rows)) + 0.5) * (height + 2), rows)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    return _address(figure)
+
+
+@_plain_text
+def scatter(true: np.ndarray, estimated: np.ndarray, titles: Sequence[str]) -> str:
+    """One panel for each column of the (N, joints) angles."""
+    rows = -(-len(titles) // 3)
+    figure = Figure(figsize=(9, 3 * rows), layout="constrained")
+    for index, title in enumerate(titles):
+        axes = figure.add_subplot(rows, 3, index + 1)
+        ends = [true[:, index].min(), true[:, index].max()]
+        axes.plot(ends, ends, color="0.4", linewidth=1)
+        axes.scatter(true[:, index], estimated[:, index], s=6, alpha=0.5, linewidths=0)
+        axes.set(title=title, xlabel="true (rad)", ylabel="estimated (rad)")
+    return _address(figure)
+
+
+@_plain_text
+def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
+    """A table of numbers, shaded by their size from 0 to 1."""
+    figure = Figure(figsize=(0.7 * len(columns), 0.45 * len(rows)))
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.imshow(np.abs(values), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if abs(value) > 0.6 else "black"
+        axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour)
+    axes.set_xticks(range(len(columns)), columns)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    return _address(figure)

@@ -1,0 +1,30 @@
+"""Builds the data if it is missing, trains AE1, the LDR and AE2, and evaluates them.
+
+    python -m crl_keras.train --regime=assumption_matched
+
+The regime, the preset and the method are files in flags/. They apply in that order, and the command
+line wins over all three. Repeating an interrupted command goes on from its last finished stage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from crl_keras import command_line, folders, run_folder
+
+
+def main(arguments: Sequence[str]) -> None:
+    settings = command_line.resolve(arguments)
+    name = settings.placement.model_dir or f"runs/{command_line.run_name(settings)}"
+    path = folders.local(name, "run folder")
+    run_folder.check_available(path, settings)
+
+    command_line.start_tensorflow()
+    from crl_keras.evaluation import results
+    from crl_keras.training import job
+
+    print(results.summary(job.run(settings, path), path))
+
+
+if __name__ == "__main__":
+    command_line.run(main, __doc__, command_line.training_flags())

@@ -1,0 +1,1 @@
+"""One loop, run over a method's phases."""

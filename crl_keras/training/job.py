@@ -1,0 +1,56 @@
+"""A whole run: the dataset, the three stages, and the results."""
+
+from __future__ import annotations
+
+import pathlib
+import platform
+import sys
+from typing import Any
+
+import joblib
+import tensorflow as tf
+
+from crl_keras.data import catalogue
+from crl_keras.errors import InputError
+from crl_keras.evaluation import results
+from crl_keras.run_folder import RunFolder
+from crl_keras.settings import Settings
+from crl_keras.training import loop, stages
+
+
+def _hardware() -> str:
+    gpus = [
+        tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")
+        for gpu in tf.config.list_physical_devices("GPU")
+    ]
+    return ", ".join([f"{joblib.cpu_count()} {platform.machine()} CPU cores", *gpus])
+
+
+def run(settings: Settings, path: pathlib.Path) -> dict[str, Any]:
+    """Trains into the run folder `path`, and returns the contents of its metrics.json."""
+    placement = settings.placement
+    source = RunFolder(placement.reuse_from) if placement.reuse_from else None
+    strategy = loop.choose_strategy(placement.strategy)
+    # Everything that can be refused is, before minutes go into the data.
+    metadata = catalogue.builder_class(settings.dataset).REGIME.metadata
+    pairs = len(metadata.paired)
+    if 0 < settings.networks.latent_size < pairs:
+        raise InputError(f"--latent_size must be at least {pairs}, one for each intervened joint.")
+    for phase in settings.phases:
+        size = stages.poses_a_step(phase, len(metadata.cameras), pairs)
+        loop.check_divisible(phase, size, strategy)
+
+    data_dir = catalogue.data_folder(placement.data_dir)
+    dataset = catalogue.ensure(settings.dataset, settings.data, data_dir, placement.workers)
+    dataset.verify()
+    identity = catalogue.identity(settings.dataset, settings.data)
+    with RunFolder.training(
+        path, settings, identity, data_dir, dataset.metadata, _hardware()
+    ) as folder:
+        if source:
+            shared = ", ".join(folder.reuse(source)) or "no stage, since the settings differ,"
+            print(f"Reusing {shared} from {source.path}", file=sys.stderr)
+        pipeline = stages.Trainer(settings, dataset, folder, strategy).run()
+        scores = results.write(folder, pipeline, dataset, path)
+        folder.finish()
+    return scores
