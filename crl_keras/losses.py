@@ -35,7 +35,7 @@ def log_ratio(logits: Tensor, pair: Tensor, side: Tensor) -> Tensor:
 
     Args:
         logits: (N, K). Only the logit of an example's own pair counts.
-        pair: (N,) integers below K.
+        pair: (N,) integers below K. An observational example, at -1, adds a constant.
         side: (N,); 0 for an example of q, 1 for one of q-bar.
     """
     own = ops.sum(logits * ops.one_hot(pair, logits.shape[1], dtype=logits.dtype), axis=1)

@@ -72,12 +72,20 @@ def _recipe(settings: Settings, dataset: str, stage: str) -> str:
     sizes = settings.networks
     if stage != "ae2":
         sizes = dataclasses.replace(sizes, latent_size=0)
-    causes = (crl_keras.__version__, dataset, settings.seed, sizes, phases)
+    causes = (
+        crl_keras.__version__,
+        settings.dataset,
+        settings.data,
+        dataset,
+        settings.seed,
+        sizes,
+        phases,
+    )
     return hashlib.sha256(repr(causes).encode()).hexdigest()
 
 
 def check_available(path: pathlib.Path, settings: Settings) -> None:
-    """Fails unless `path` is new, is empty, or holds an unfinished run with these settings."""
+    """Fails unless `path` is new, empty, or an unfinished run whose stages would all be kept."""
     if (path / _RECORD).exists():
         record = RunFolder(path).record
         if record.finished:
@@ -86,7 +94,10 @@ def check_available(path: pathlib.Path, settings: Settings) -> None:
                 "Choose another --model_dir or --seed."
             )
         changed = [name for name, v in settings.flags.items() if record.flags.get(name) != v]
-        if changed and record.stages:
+        if changed and any(
+            entry.recipe != _recipe(settings, record.dataset, stage)
+            for stage, entry in record.stages.items()
+        ):
             raise InputError(
                 f"{path} holds an unfinished run with another --{changed[0]}. Repeat its command "
                 f"to finish it, or choose another --model_dir and add --reuse_from={path}."

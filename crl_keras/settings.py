@@ -22,6 +22,7 @@ PHASES = {"ae1": "ae1", "ldr": "ldr", "warm_start": "ae2", "ae2": "ae2"}
 TERMS = {
     "image_reconstruction": ("ae1", "AE1's squared pixel error"),
     "environment": ("ae1", "the cross-entropy of AE1's environment head"),
+    "side": ("ae1", "that head's cross-entropy between the sides of a pair"),
     "log_ratio": ("ldr", "the LDR's cross-entropy between the sides of a pair"),
     "head_match": ("ldr", "the LDR's distance from the logits of AE1's head"),
     "encoder_fit": ("ae2", "the distance of AE2's latent from the LDR's logits"),
@@ -140,13 +141,17 @@ class Settings:
     def terms(self) -> set[str]:
         return {term for phase in self.phases for term in phase.weights}
 
+    @property
+    def has_head(self) -> bool:
+        return bool(self.terms & {"environment", "side"})
+
     def __post_init__(self) -> None:
         if self.method == "paper" and self.terms != _PAPER_TERMS:
             raise InputError(
-                f"--method=paper has exactly the paper's terms ({', '.join(sorted(_PAPER_TERMS))}). "
-                "Use --method=guided to change them."
+                "--method=paper has exactly the paper's terms: "
+                f"{', '.join(sorted(_PAPER_TERMS))}. Use --method=guided to change them."
             )
-        if "head_match" in self.terms and "environment" not in self.terms:
+        if "head_match" in self.terms and not self.has_head:
             raise InputError("The term head_match needs a head: add environment to --ae1_terms.")
         for name, value in self.flags.items():
             if isinstance(value, float) and not math.isfinite(value):

@@ -14,7 +14,7 @@ import joblib
 import tensorflow_datasets as tfds
 
 from crl_keras import command_line, console
-from crl_keras.data import schema, stills
+from crl_keras.data import features, stills
 from crl_keras.settings import DataSettings
 
 
@@ -69,7 +69,7 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     def _info(self) -> tfds.core.DatasetInfo:
         metadata = self.REGIME.metadata
         return self.dataset_info_from_configs(
-            features=schema.features(metadata),
+            features=features.record(metadata),
             metadata=tfds.core.MetadataDict(metadata.to_json()),
             disable_shuffling=True,
         )
@@ -95,8 +95,7 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         }
 
     def _generate_examples(self, split: stills.Split) -> Iterator[tuple[int, Any]]:
-        # Small batches, since joblib would size them by time alone and a record is 400 kB.
-        records = joblib.Parallel(self._workers, return_as="generator", batch_size=4)(
+        records = joblib.Parallel(self._workers, return_as="generator")(
             joblib.delayed(stills.record)(split, index) for index in range(split.records)
         )
         with console.progress(f"Rendering {split.name}", split.records, "records") as bar:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from crl_keras.data import schema
+from crl_keras.data import features, schema
 from crl_keras.errors import InputError
 
 Columns = dict[str, np.ndarray]
@@ -50,8 +50,8 @@ class Dataset:
 
     def frames(self, split: str, columns: Sequence[str]) -> Iterator[Columns]:
         """Yields the split's frames in order, in batches that hold only `columns`."""
-        features = schema.features(self.metadata)
-        wanted = type(features)({name: features[name] for name in columns})
+        every = features.record(self.metadata)
+        wanted = type(every)({name: every[name] for name in columns})
         batches = (
             self._serialised(split)
             .map(wanted.deserialize_example, num_parallel_calls=2)

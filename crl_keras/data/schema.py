@@ -1,13 +1,16 @@
 """The record and the metadata that every dataset shares (docs/datasets.md).
 
 A record is a group of frames that belong together: an anchor with its interventions, or an episode.
-This module stays free of TensorFlow until `features` is called, so render workers can import it.
+Render workers import this module, so the TFDS side of the schema is in `features`.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import zlib
 from typing import Any
+
+import numpy as np
 
 FORMAT_VERSION = 1
 
@@ -57,25 +60,10 @@ class Metadata:
         return cls(stored["grouping"], **{name: tuple(stored[name]) for name in names})
 
 
-def features(metadata: Metadata) -> Any:
-    """The TFDS features of one record. Every column but `name` has a row for each frame."""
-    import numpy as np
-    import tensorflow_datasets as tfds
+def compress(views: np.ndarray) -> bytes:
+    """A record's `views` as they are stored.
 
-    def column(dtype: type, doc: str, *shape: int, encoding: str = "none") -> Any:
-        return tfds.features.Tensor(shape=(None, *shape), dtype=dtype, doc=doc, encoding=encoding)
-
-    optional = {
-        "direction": column(np.int32, "Sign of the commanded move: 1, -1, or 0 if unknown."),
-        "joints": column(np.float32, "True angles, radians.", len(metadata.joints)),
-    }
-    return tfds.features.FeaturesDict(
-        {
-            "name": tfds.features.Text(doc="Identifies the anchor or episode."),
-            "views": column(np.uint8, "Images.", *metadata.image_shape, encoding="zlib"),
-            "frame_index": column(np.int32, "Place in the anchor, or in the original video."),
-            "environment": column(np.int32, "Index into the metadata's environments."),
-            "side": column(np.int32, "0 for q, 1 for q-bar, -1 outside a pair."),
-            **{name: optional[name] for name in metadata.optional_columns},
-        }
-    )
+    TFDS would compress them in the one writing process, at a level that takes half as long as
+    rendering them. This lets each worker do it, three times as fast.
+    """
+    return zlib.compress(views.tobytes(), 3)

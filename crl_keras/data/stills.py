@@ -101,9 +101,10 @@ def record(split: Split, index: int) -> dict[str, Any]:
         "observational": np.array([0]),
         "one_intervention": np.array([1 + index % (len(poses) - 1)]),
     }[split.keep].astype(np.int32)
+    render = _renderer(split.renderer, split.cameras, split.model.names)
     return {
         "name": f"{split.name}_{index}",
-        "views": _renderer(split.renderer, split.cameras, split.model.names)(poses[rows]),
+        "views": schema.compress(render(poses[rows])),
         "frame_index": rows,
         "environment": (rows + 1) // 2,
         "side": np.where(rows == 0, schema.UNPAIRED, (rows + 1) % 2),

@@ -20,19 +20,25 @@ class EnvironmentHead(layers.Layer):
 
     The scalar is the log-ratio of the pair's two sides, which for a hard intervention depends on
     its joint alone. How likely the pair is as a whole depends on the joint's parents too, so that
-    is a small network of all the scalars.
+    is a network of all the scalars. It must be ample: where a weak one cannot follow the causal
+    mechanisms, training bends the scalars away from the joints to make up for it.
     """
 
     def __init__(self, features: int, pairs: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.pairs = pairs
         self.scalars = layers.Dense(pairs, name="scalars_output")
-        self.hidden = layers.Dense(64, activation="tanh", name="pair_input")
-        self.pair = layers.Dense(pairs, kernel_initializer="zeros", name="pair_output")
+        self.pair = keras.Sequential(
+            [
+                keras.Input((pairs,)),
+                layers.Dense(128, activation="silu", name="pair_input"),
+                layers.Dense(128, activation="silu"),
+                layers.Dense(pairs, kernel_initializer="zeros", name="pair_output"),
+            ],
+            name="pair",
+        )
         self.slope = self.add_weight(shape=(pairs,), initializer="zeros", name="slope")
         self.scalars.build((None, features))
-        self.hidden.build((None, pairs))
-        self.pair.build((None, 64))
         self.built = True
 
     def call(self, features: Tensor) -> Tensor:
@@ -42,7 +48,7 @@ class EnvironmentHead(layers.Layer):
     def classify(self, features: Tensor) -> Tensor:
         """Logits (N, 1 + 2 * pairs): observational, then each pair's sides 0 and 1."""
         half = self.scalars(features)
-        pair = self.pair(self.hidden(half)) + self.slope * half
+        pair = self.pair(half) + self.slope * half
         sides = ops.reshape(ops.stack([pair + half, pair - half], axis=-1), (-1, 2 * self.pairs))
         return ops.pad(sides, [(0, 0), (1, 0)])
 

@@ -21,8 +21,10 @@ _TILE, _WINDOW = 16, 12
 _MARGIN = (_TILE - _CELL) // 2
 # Inference averages over these corners of the window; training draws one for each step.
 _CORNERS = ((1, 1), (1, 3), (3, 1), (3, 3))
-# Grey levels by which a pixel must differ from the background to count as foreground.
-_THRESHOLD = 10
+# Grey levels by which a pixel must differ from the background to count as foreground: at least
+# this many, and at least this multiple of the view's median noise (four standard deviations).
+_THRESHOLD, _NOISE_MARGIN = 10.0, 6.0
+_EXPOSURE_STRIDE = 5
 _FREQUENCIES = np.pi * np.array([0.5, 1.0, 2.0, 4.0], np.float32)
 _PLACE_FEATURES = 2 + 4 * len(_FREQUENCIES)
 # For each view of a training step: busy cells that are hidden from the encoder for the decoder to
@@ -84,11 +86,9 @@ class SparseAE1(AE1):
         Tiles hold 0 for background, so that a link looks the same against any part of the scene.
         """
         grey = ops.reshape(images, (-1, *self.image_shape[:3]))
-        low, high = (
-            ops.cast(ops.clip(self.background + shift, 0, 255), "uint8")
-            for shift in (-_THRESHOLD, _THRESHOLD)
-        )
-        foreground = ops.cast(ops.logical_or(grey < low, grey > high), "uint8")
+        pixels = ops.cast(grey, "float32")
+        gain, threshold = self._exposure(pixels)
+        foreground = ops.abs(pixels - ops.minimum(gain * self.background, 255.0)) > threshold
         busy = ops.reshape(ops.cast(foreground, "float32"), (-1, _CELL))
         busy = ops.matmul(busy, ops.ones((_CELL, 1)))
         busy = ops.sum(ops.reshape(busy, (-1, self.rows, _CELL, self.columns)), axis=2)
@@ -97,16 +97,41 @@ class SparseAE1(AE1):
         places = ops.cast(ops.top_k(busy, self.cells)[1], "int32")
 
         # After padding, a tile is 16 rows of two whole 8-pixel runs, which are quick to gather.
-        padded = ops.pad(grey * foreground, [(0, 0), (0, 0), *[(_MARGIN, _MARGIN)] * 2])
+        padded = ops.pad(
+            grey * ops.cast(foreground, "uint8"), [(0, 0), (0, 0), *[(_MARGIN, _MARGIN)] * 2]
+        )
         across = self.columns + 1
         view = ops.arange(ops.shape(places)[0])[:, None] * (self.rows + 1) * _CELL * across
         first = view + places // self.columns * _CELL * across + places % self.columns
         runs = (np.arange(_TILE)[:, None] * across + np.arange(2)).ravel().astype("int32")
         tiles = ops.take(ops.reshape(padded, (-1, _CELL)), first[..., None] + runs, axis=0)
+        tiles = ops.cast(ops.reshape(tiles, (-1, self.cameras, self.cells, _TILE**2)), "float32")
         return {
-            "tiles": ops.reshape(tiles, (-1, self.cameras, self.cells, _TILE**2)),
+            "tiles": ops.cast(ops.minimum(tiles / gain + 0.5, 255.0), "uint8"),
             "places": ops.reshape(places, (-1, self.cameras, self.cells)),
         }
+
+    def _exposure(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Each view's brightness relative to the background, and a threshold above its noise.
+
+        Both are medians over the darker half of the background, which brighter light does not
+        saturate. Their shape is (N, cameras, 1, 1).
+        """
+        sample = pixels[..., ::_EXPOSURE_STRIDE, ::_EXPOSURE_STRIDE]
+        size = sample.shape[2] * sample.shape[3]
+        usual = ops.reshape(self.background[:, ::_EXPOSURE_STRIDE, ::_EXPOSURE_STRIDE], (-1, size))
+        darker = (
+            ops.top_k(-usual, size // 2)[1] + size * np.arange(self.cameras, dtype="int32")[:, None]
+        )
+        seen = ops.take(ops.reshape(sample, (-1, self.cameras * size)), darker, axis=1)
+        usual = ops.take(ops.reshape(usual, (-1,)), darker, axis=0)
+
+        def median(values: Tensor) -> Tensor:
+            return ops.min(ops.top_k(values, size // 4, sorted=False)[0], axis=-1, keepdims=True)
+
+        gain = median(ops.maximum(seen, 1.0) / ops.maximum(usual, 1.0))
+        noise = median(ops.abs(seen - gain * usual))
+        return gain[..., None], ops.maximum(_NOISE_MARGIN * noise, _THRESHOLD)[..., None]
 
     def augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         views = (count, self.cameras)

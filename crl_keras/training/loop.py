@@ -35,21 +35,17 @@ def check_divisible(phase: Phase, size: int, strategy: tf.distribute.Strategy) -
     replicas = strategy.num_replicas_in_sync
     if size == 0 or size % replicas:
         raise InputError(
-            f"--{phase.name}_batch_size gives {size} poses a step, which do not divide evenly among "
-            f"{replicas} replica(s)."
+            f"--{phase.name}_batch_size gives {size} poses a step, which do not divide "
+            f"evenly among {replicas} replica(s)."
         )
 
 
 def _optimizer(schedule: Schedule, variables: Sequence[keras.Variable]) -> keras.Optimizer:
     rate: Any = schedule.learning_rate
     if schedule.decay == "cosine":
-        warmup = min(100, schedule.steps // 10)
-        rate = (
-            keras.optimizers.schedules.CosineDecay(
-                0.0, schedule.steps - warmup, warmup_target=rate, warmup_steps=warmup
-            )
-            if warmup
-            else keras.optimizers.schedules.CosineDecay(rate, schedule.steps)
+        warmup = min(100, schedule.steps // 10 + 1)
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / warmup, schedule.steps, warmup_target=rate, warmup_steps=warmup
         )
     decay = schedule.weight_decay or None
     if schedule.optimizer == "muon":

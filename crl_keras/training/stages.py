@@ -55,7 +55,7 @@ class Trainer:
         frames = {split: inputs.Frames(self._dataset, split) for split in ("train", "validation")}
 
         def make() -> AE1:
-            head_pairs = self._pairs if "environment" in self._settings.terms else 0
+            head_pairs = self._pairs if self._settings.has_head else 0
             shape = self._dataset.metadata.image_shape
             return self._architecture.ae1(self._settings.networks, shape, head_pairs)
 

@@ -30,6 +30,10 @@ class AE1Terms:
         logits = self._ae1.environment_logits(self._features)
         return losses.environment(logits, self._batch["pair"], self._batch["side"])
 
+    def side(self) -> Tensor:
+        logits = self._ae1.head_logits(self._features)
+        return losses.log_ratio(logits, self._batch["pair"], self._batch["side"])
+
 
 class LDRTerms:
     """Reads `features`, `pair` and `side` of interventional poses, and `head` if there is one."""

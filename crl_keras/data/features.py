@@ -1,0 +1,48 @@
+"""The schema's record, as TFDS features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from crl_keras.data import schema
+
+
+class _Views(tfds.features.Tensor):
+    """A zlib tensor that may arrive compressed. It is stored as the plain kind, for any reader."""
+
+    def encode_example(self, example_data: Any) -> Any:
+        if isinstance(example_data, bytes):
+            return example_data
+        return super().encode_example(example_data)
+
+    def to_proto(self) -> Any:
+        plain = tfds.features.Tensor(
+            shape=self.shape, dtype=np.uint8, encoding="zlib", doc=self.doc
+        )
+        return plain.to_proto()
+
+
+def record(metadata: schema.Metadata) -> tfds.features.FeaturesDict:
+    """Every column but `name` has a row for each frame."""
+
+    def column(dtype: type, doc: str, *shape: int) -> tfds.features.Tensor:
+        return tfds.features.Tensor(shape=(None, *shape), dtype=dtype, doc=doc)
+
+    optional = {
+        "direction": column(np.int32, "Sign of the commanded move: 1, -1, or 0 if unknown."),
+        "joints": column(np.float32, "True angles, radians.", len(metadata.joints)),
+    }
+    shape = (None, *metadata.image_shape)
+    return tfds.features.FeaturesDict(
+        {
+            "name": tfds.features.Text(doc="Identifies the anchor or episode."),
+            "views": _Views(shape=shape, dtype=np.uint8, encoding="zlib", doc="Images."),
+            "frame_index": column(np.int32, "Place in the anchor, or in the original video."),
+            "environment": column(np.int32, "Index into the metadata's environments."),
+            "side": column(np.int32, "0 for q, 1 for q-bar, -1 outside a pair."),
+            **{name: optional[name] for name in metadata.optional_columns},
+        }
+    )

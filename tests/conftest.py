@@ -1,0 +1,31 @@
+import hypothesis
+import pytest
+from running import TINY, train
+
+from crl_keras import command_line
+
+command_line.start_tensorflow()
+hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="session")
+def run_dir(tmp_path_factory, data_dir):
+    """A finished run of the main job. Tests that change it work on a copy."""
+    path = tmp_path_factory.mktemp("runs") / "main"
+    train(path, data_dir, *TINY)
+    return path
+
+
+@pytest.fixture(scope="session")
+def dataset(run_dir, data_dir):
+    """The dataset of `run_dir`."""
+    from crl_keras.data import reading
+    from crl_keras.run_folder import RunFolder
+
+    return reading.Dataset(data_dir / RunFolder(run_dir).record.dataset)

@@ -1,0 +1,57 @@
+"""Each loss against a slow reference."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+from crl_keras import losses
+
+cases = given(seed=st.integers(0, 2**31), count=st.integers(1, 6), pairs=st.integers(1, 4))
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(scale=3, size=shape).astype(np.float32)
+
+
+@cases
+def test_squared_distance(seed, count, pairs):
+    first, second = normal(seed, 2, count, pairs, 3)
+    expected = np.mean([np.linalg.norm(a - b) ** 2 for a, b in zip(first, second, strict=True)])
+    assert float(losses.squared_distance(first, second)) == pytest.approx(expected, rel=1e-4)
+
+
+@cases
+def test_sparsity_is_equation_9(seed, count, pairs):
+    size = pairs + seed % 3
+    differences = normal(seed, count, size, pairs)
+    expected = sum(
+        np.linalg.norm(np.abs(differences[:, :, i]).mean(axis=0) - np.eye(size)[i]) ** 2
+        for i in range(pairs)
+    )
+    assert float(losses.sparsity(differences)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_sparsity_is_zero_for_unit_differences_of_either_sign():
+    assert float(losses.sparsity(np.array([np.eye(3), -np.eye(3)], np.float32))) == 0
+
+
+@cases
+def test_log_ratio(seed, count, pairs):
+    random = np.random.default_rng(seed)
+    logits = normal(seed, count, pairs)
+    pair, side = random.integers(pairs, size=count), random.integers(2, size=count)
+    first = special.expit(logits[np.arange(count), pair].astype(float))
+    expected = -np.log(np.where(side == 0, first, 1 - first)).mean()
+    assert float(losses.log_ratio(logits, pair, side)) == pytest.approx(expected, rel=1e-3)
+
+
+@cases
+def test_environment(seed, count, pairs):
+    classes = [(-1, -1)] + [(pair, side) for pair in range(pairs) for side in (0, 1)]
+    labels = np.random.default_rng(seed).integers(len(classes), size=count)
+    logits = normal(seed, count, len(classes))
+    expected = -special.log_softmax(logits, axis=1)[np.arange(count), labels].mean()
+    found = losses.environment(logits, *np.array(classes, np.int32)[labels].T)
+    assert float(found) == pytest.approx(expected, rel=1e-3, abs=1e-6)

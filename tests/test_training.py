@@ -1,0 +1,188 @@
+import dataclasses
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from hypothesis import given
+from hypothesis import strategies as st
+from running import TINY, command, contents, train, weights
+from tensorboard.backend.event_processing import event_accumulator
+
+from crl_keras import command_line
+from crl_keras.data import features, reading
+from crl_keras.errors import InputError, TrainingError
+from crl_keras.run_folder import RunFolder
+from crl_keras.training import inputs, loop, stages
+
+
+def rewritten(dataset, folder, keep_joints):
+    """A copy with the frames dealt into other records, and what is hidden shuffled or absent."""
+    random = np.random.default_rng(0)
+    optional = ("direction", "joints") if keep_joints else ()
+    metadata = dataclasses.replace(dataset.metadata, optional_columns=optional)
+
+    def records(split):
+        frames = dataset.read(split, [*inputs.VISIBLE, "frame_index", "joints"])
+        frames["direction"] = random.choice(np.int32([-1, 1]), len(frames["side"]))
+        for name in ("frame_index", "joints"):
+            frames[name] = random.permutation(frames[name])
+        for index, rows in enumerate(np.array_split(random.permutation(len(frames["side"])), 7)):
+            names = (*inputs.VISIBLE, "frame_index", *optional)
+            yield index, {"name": "x", **{name: frames[name][rows] for name in names}}
+
+    builder = tfds.dataset_builders.store_as_tfds_dataset(
+        name="rewritten",
+        version="1.0.0",
+        features=features.record(metadata),
+        split_datasets={split: records(split) for split in ("train", "validation")},
+        data_dir=folder,
+    )
+    (folder / "rewritten/1.0.0/metadata.json").write_text(json.dumps(metadata.to_json()))
+    return reading.Dataset(folder / builder.info.full_name)
+
+
+def train_on(dataset, path, *flags):
+    """Trains without evaluating, which would need the true joints."""
+    settings = command_line.resolve([*TINY, *flags])
+    with RunFolder.training(path, settings, "x", path, dataset.metadata, "x") as folder:
+        stages.Trainer(settings, dataset, folder, loop.choose_strategy("single")).run()
+    return weights(path)
+
+
+@pytest.mark.parametrize("method", ["guided", "paper"])
+def test_hidden_columns_never_reach_the_weights(method, dataset, tmp_path):
+    expected = train_on(dataset, tmp_path / "plain", f"--method={method}")
+    for keep_joints in (True, False):
+        changed = rewritten(dataset, tmp_path / f"data_{keep_joints}", keep_joints)
+        found = train_on(changed, tmp_path / f"run_{keep_joints}", f"--method={method}")
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_the_seed_changes_the_weights(dataset, run_dir, tmp_path):
+    assert np.mean(train_on(dataset, tmp_path, "--seed=1") == weights(run_dir)) < 0.3
+
+
+@given(length=st.integers(1, 40), size=st.integers(1, 50), step=st.integers(0, 30))
+def test_a_batch_depends_on_its_step_alone_and_an_epoch_holds_each_row_once(length, size, step):
+    def batches():
+        noise = lambda random, count: {"noise": random.random(count)}  # noqa: E731
+        return inputs.Batches({"row": np.arange(length)}, size, (3,), noise)
+
+    running = batches()
+    history = [running(earlier) for earlier in range(step + length)]
+    np.testing.assert_equal(batches()(step), history[step])
+    rows = np.concatenate([batch["row"] for batch in history])
+    assert sorted(rows[:length]) == list(range(length))
+
+
+def close(first, second):
+    """Equal but for rounding, which Adam magnifies in the few weights that have no gradient."""
+    return np.quantile(np.abs(first - second), 0.999) < 1e-4
+
+
+def test_micro_batches_give_the_whole_batchs_step(dataset, run_dir, tmp_path):
+    train_on(dataset, tmp_path, "--ae1_micro_batch=10")
+    assert close(weights(tmp_path, ["ae1"]), weights(run_dir, ["ae1"]))
+
+
+def test_two_replicas_learn_what_one_does(data_dir, run_dir, tmp_path):
+    script = (
+        "import sys; from crl_keras import command_line, train; command_line.start_tensorflow();"
+        "import tensorflow as tf; (cpu,) = tf.config.list_physical_devices('CPU');"
+        "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2);"
+        "train.main(sys.argv[1:]); assert tf.distribute.MirroredStrategy().num_replicas_in_sync"
+    )
+    flags = [*TINY, f"--data_dir={data_dir}", f"--model_dir={tmp_path}", "--strategy=mirrored"]
+    subprocess.run([sys.executable, "-c", script, *flags], check=True)
+    for stage in ("ae1", "ldr", "ae2"):
+        assert close(weights(tmp_path, [stage]), weights(run_dir, [stage]))
+
+
+def test_a_killed_run_goes_on_to_the_same_weights(data_dir, run_dir, tmp_path):
+    flags = [*TINY, f"--data_dir={data_dir}", f"--model_dir={tmp_path}"]
+    with subprocess.Popen([sys.executable, "-m", "crl_keras.train", *flags]) as process:
+        while not (tmp_path / "logs/ldr").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        with pytest.raises(InputError, match="Another command is training"):
+            train(tmp_path, data_dir, *TINY)
+        process.kill()
+    assert not RunFolder(tmp_path).record.finished
+    assert "another --seed" in command("train", *flags, "--seed=5").stderr
+
+    saved = (tmp_path / "ae1.keras").stat().st_mtime_ns
+    train(tmp_path, data_dir, *TINY)
+    assert (tmp_path / "ae1.keras").stat().st_mtime_ns == saved
+    np.testing.assert_array_equal(weights(tmp_path), weights(run_dir))
+
+
+def test_only_stages_with_the_same_settings_are_reused(data_dir, run_dir, tmp_path):
+    before = contents(run_dir)
+    train(
+        tmp_path,
+        data_dir,
+        *TINY,
+        f"--reuse_from={run_dir}",
+        "--sparsity_weight=0",
+        "--latent_size=8",
+    )
+    assert sorted(os.listdir(tmp_path / "logs")) == ["ae2", "warm_start"]
+    np.testing.assert_array_equal(
+        weights(tmp_path, ["ae1", "ldr"]), weights(run_dir, ["ae1", "ldr"])
+    )
+    assert RunFolder(tmp_path).network("ae2").encoder.output_shape == (None, 8)
+    assert contents(run_dir) == before
+
+
+def test_a_non_finite_loss_stops_the_run_and_a_lower_rate_can_follow(data_dir, run_dir, tmp_path):
+    flags = (*TINY, f"--reuse_from={run_dir}")
+    with pytest.raises(TrainingError, match=r"became (nan|inf) .* Lower --ldr_learning_rate"):
+        train(tmp_path, data_dir, *flags, "--ldr_learning_rate=1e30")
+    assert not (tmp_path / "ldr.keras").exists()
+    assert not (tmp_path / "metrics.json").exists()
+    train(tmp_path, data_dir, *flags)
+    np.testing.assert_array_equal(weights(tmp_path), weights(run_dir))
+
+
+def test_tensorboard_has_every_term(run_dir):
+    for phase in command_line.resolve(TINY).phases:
+        events = event_accumulator.EventAccumulator(str(run_dir / "logs" / phase.name)).Reload()
+        assert set(events.Tags()["tensors"]) == {
+            f"{phase.name}/{split}/{term}"
+            for split in ("train", "validation")
+            for term in phase.weights
+        }
+
+
+def test_the_papers_networks_take_real_steps(tmp_path):
+    flags = ["--regime=single_camera", "--preset=paper", "--anchors=1", "--validation_anchors=2"]
+    flags += ["--test_poses=4", "--ae1_steps=1", "--ae1_batch_size=2", "--ae1_micro_batch=1"]
+    flags += ["--ldr_steps=2", "--ae2_steps=2", "--ae2_batch_size=4"]
+    results = train(tmp_path / "run", tmp_path / "data", *flags)
+    assert results["method"] == "paper"
+    assert np.isfinite(results["test"]["mse"])
+    # Biases start at zero, so only a gradient can have moved them.
+    for stage in ("ae1", "ldr", "ae2"):
+        network = RunFolder(tmp_path / "run").network(stage)
+        moved = [np.any(v.numpy()) for v in network.trainable_variables if v.name == "bias"]
+        assert np.mean(moved) > 0.9
+    shutil.rmtree(tmp_path / "run")
+
+
+def test_guided_learns_the_joints_and_owes_that_to_the_environments(tmp_path):
+    flags = ["--regime=single_camera", "--preset=smoke", "--anchors=1200", "--test_poses=60"]
+    flags += ["--ae1_steps=500", "--ae1_batch_size=192", "--ldr_steps=300"]
+    flags += ["--warm_start_steps=300", "--ae2_steps=200"]
+    learned = train(tmp_path / "on", tmp_path / "data", *flags)
+    assert learned["test"]["mcc"] > 0.9
+    assert np.abs(np.array(learned["score_difference_matrix"]) - np.eye(3)).max() < 0.1
+    off = train(
+        tmp_path / "off", tmp_path / "data", *flags, "--environment_weight=0", "--side_weight=0"
+    )
+    assert off["test"]["mcc"] < 0.8
