@@ -22,9 +22,10 @@ setuptools.setup(
     package_data={"": ["*.flags", "*.html", "README.md", "CITATIONS.bib", "TAGS.txt", "py.typed"]},
     install_requires=[
         "absl-py>=2.1",
-        # The `tfds` command does not start without these two, though TFDS does not declare them.
+        # The `tfds` command does not start without these three, though TFDS does not declare them.
         "apache-beam",
         "importlib_resources",
+        "mlcroissant",
         "filelock>=3.15",
         "jinja2>=3.1",
         "joblib>=1.4",

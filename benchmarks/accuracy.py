@@ -3,7 +3,7 @@
     ./run python benchmarks/accuracy.py --folder=FOLDER [--runs=NAME,NAME]
 
 Runs of one regime and size share their data, so the first of them pays for the build. To time each
-from an empty data folder, give each its own FOLDER. Runs that FOLDER already holds are not repeated.
+from an empty data folder, give each its own FOLDER. Finished runs are not repeated.
 """
 
 import contextlib

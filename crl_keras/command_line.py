@@ -40,15 +40,16 @@ def define(values: flags.FlagValues, group: type, prefix: str = "") -> None:
     """Defines a flag for each field of a settings dataclass."""
     for field in dataclasses.fields(group):
         name, limits = prefix + field.name, field.metadata
-        common = (name, field.default, limits["doc"])
+        default: Any = field.default
+        common = (name, default, limits["doc"])
         if "choices" in limits:
-            flags.DEFINE_enum(name, field.default, limits["choices"], limits["doc"], values)
-        elif isinstance(field.default, int):
+            flags.DEFINE_enum(name, default, limits["choices"], limits["doc"], values)
+        elif isinstance(default, int):
             flags.DEFINE_integer(*common, limits.get("low"), limits.get("high"), values)
-        elif isinstance(field.default, float):
+        elif isinstance(default, float):
             flags.DEFINE_float(*common, limits.get("low"), limits.get("high"), values)
-        elif isinstance(field.default, tuple):
-            flags.DEFINE_list(name, list(field.default), limits["doc"], values)
+        elif isinstance(default, tuple):
+            flags.DEFINE_list(name, list(default), limits["doc"], values)
         else:
             flags.DEFINE_string(*common, values)
 
@@ -94,7 +95,7 @@ def _layered(arguments: Sequence[str]) -> flags.FlagValues:
     """Regime, then preset, then method, then `arguments`. A file may choose a later layer."""
     files: list[str] = []
     for layer in _LAYERS:
-        chosen = parse(training_flags(), [*files, *arguments])[layer].value
+        chosen = getattr(parse(training_flags(), [*files, *arguments]), layer)
         files.append(f"--flagfile={_FLAG_FILES / layer / chosen}.flags")
     return parse(training_flags(), [*files, *arguments])
 
@@ -114,7 +115,7 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
             f"--phases={','.join(values.phases)} must train every stage, with phases from "
             f"{','.join(settings.PHASES)} in that order."
         )
-    weights = {term: values[f"{term}_weight"].value for term in settings.TERMS}
+    weights = {term: getattr(values, f"{term}_weight") for term in settings.TERMS}
     phases = []
     for name in order:
         schedule = _gather(values, settings.Schedule, f"{name}_")
@@ -131,7 +132,7 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
             )
     ignored = unused | {field.name for field in dataclasses.fields(settings.Placement)}
     return settings.Settings(
-        **{name: values[name].value for name in (*_LAYERS, "dataset", "seed")},
+        **{name: getattr(values, name) for name in (*_LAYERS, "dataset", "seed")},
         data=_gather(values, settings.DataSettings),
         networks=_gather(values, settings.NetworkSettings),
         phases=tuple(phases),
@@ -168,11 +169,13 @@ def run_name(run: settings.Settings) -> str:
     return f"{name}_{hashlib.sha256(flag_file(run.flags).encode()).hexdigest()[:8]}"
 
 
-def start_tensorflow() -> None:
-    """Imports TensorFlow and Keras without their banners."""
+def start_tensorflow(architecture: str = "compact") -> None:
+    """Imports TensorFlow and Keras without their banners, set up for these networks."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # oneDNN speeds dense layers up by a third, but on an AVX2 processor its gradients of the
+    # paper's convolutions are tens of times slower than TensorFlow's own.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if architecture == "paper" else "1")
     with console.silenced():
         import tensorflow as tf
         import tensorflow_datasets as tfds

@@ -95,8 +95,10 @@ def test_two_replicas_learn_what_one_does(data_dir, run_dir, tmp_path):
     script = (
         "import sys; from crl_keras import command_line, train; command_line.start_tensorflow();"
         "import tensorflow as tf; (cpu,) = tf.config.list_physical_devices('CPU');"
-        "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2);"
-        "train.main(sys.argv[1:]); assert tf.distribute.MirroredStrategy().num_replicas_in_sync"
+        "two = [tf.config.LogicalDeviceConfiguration()] * 2;"
+        "tf.config.set_logical_device_configuration(cpu, two); train.main(sys.argv[1:]);"
+        "from crl_keras.training import loop;"
+        "assert loop.choose_strategy('mirrored').num_replicas_in_sync == 2"
     )
     flags = [*TINY, f"--data_dir={data_dir}", f"--model_dir={tmp_path}", "--strategy=mirrored"]
     subprocess.run([sys.executable, "-c", script, *flags], check=True)
@@ -164,7 +166,12 @@ def test_the_papers_networks_take_real_steps(tmp_path):
     flags = ["--regime=single_camera", "--preset=paper", "--anchors=1", "--validation_anchors=2"]
     flags += ["--test_poses=4", "--ae1_steps=1", "--ae1_batch_size=2", "--ae1_micro_batch=1"]
     flags += ["--ldr_steps=2", "--ae2_steps=2", "--ae2_batch_size=4"]
-    results = train(tmp_path / "run", tmp_path / "data", *flags)
+    fresh = {name: value for name, value in os.environ.items() if "ONEDNN" not in name}
+    finished = command(
+        "train", *flags, "--data_dir=data", "--model_dir=run", cwd=tmp_path, env=fresh
+    )
+    assert finished.returncode == 0, finished.stderr
+    results = json.loads((tmp_path / "run/metrics.json").read_text())
     assert results["method"] == "paper"
     assert np.isfinite(results["test"]["mse"])
     # Biases start at zero, so only a gradient can have moved them.

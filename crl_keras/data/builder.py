@@ -23,7 +23,7 @@ class PandaConfig(tfds.core.BuilderConfig):
     data: DataSettings = dataclasses.field(default_factory=DataSettings)
 
 
-class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Renders a subclass's `REGIME` to TFRecords.
 
     A config's name is derived from everything that decides its data, because TFDS reuses any folder

@@ -18,7 +18,8 @@ from crl_keras.simulator import meshes
 if TYPE_CHECKING:
     from crl_keras.simulator.scene import Scene
 
-# The Tiny renderer's lighting under panda-gym, whose shadow pass dims all direct light to 0.8.
+# The Tiny renderer's lighting under panda-gym, whose shadow pass dims nearly all direct light to
+# 0.8. The few patches that it leaves brighter are not reproduced.
 _LIGHT = np.array([-50.0, 30.0, 100.0]) / np.linalg.norm([-50.0, 30.0, 100.0])
 _AMBIENT, _DIFFUSE, _SPECULAR = 0.6, 0.28, 0.04
 # It skips triangles below this doubled area, in pixels, which leaves pinholes in the arm.

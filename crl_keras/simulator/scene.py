@@ -18,6 +18,8 @@ with silenced():
     from panda_gym.envs.robots.panda import Panda
     from panda_gym.pybullet import PyBullet
 
+_Vector = Sequence[float]
+
 JOINTS = tuple(f"joint_{number}" for number in range(1, 8))
 _BASE = (-0.6, 0.0, 0.0)
 # Seven joints, then the two closed fingers.
@@ -36,7 +38,7 @@ class Visual:
     colour: tuple[float, ...]
 
 
-def _matrices(positions: Sequence[object], quaternions: Sequence[object]) -> np.ndarray:
+def _matrices(positions: Sequence[_Vector], quaternions: Sequence[_Vector]) -> np.ndarray:
     matrices = np.tile(np.eye(4), (len(positions), 1, 1))
     matrices[:, :3, :3] = Rotation.from_quat(quaternions).as_matrix()
     matrices[:, :3, 3] = positions
@@ -83,8 +85,8 @@ class Scene:
 
     def link_frames(self, poses: np.ndarray) -> np.ndarray:
         """Link-to-world matrices for (N, joints) poses, base first: (N, links, 4, 4)."""
-        positions: list[object] = []
-        quaternions: list[object] = []
+        positions: list[_Vector] = []
+        quaternions: list[_Vector] = []
         for pose in poses:
             self._set(pose)
             states = self._client.getLinkStates(
