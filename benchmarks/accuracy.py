@@ -21,7 +21,7 @@ RUNS = {
     "main_seed1": ["--seed=1"],
     "main_seed2": ["--seed=2"],
     "main_lambda0": ["--reuse_from=main_seed0", "--sparsity_weight=0"],
-    "main_paper": ["--method=paper"],
+    "main_paper": ["--method=paper", "--ae2_steps=3500"],
     "quick": ["--preset=quick"],
     "causal": ["--regime=causal"],
     "causal_lambda0": ["--regime=causal", "--reuse_from=causal", "--sparsity_weight=0"],
