@@ -19,7 +19,7 @@ setuptools.setup(
     python_requires=">=3.11",
     packages=[*setuptools.find_packages(include=["crl_keras*", "tfds_builders*"]), *FLAG_FOLDERS],
     package_dir={name: "/".join(name.split(".")[1:]) for name in FLAG_FOLDERS},
-    package_data={"": ["*.flags", "*.html", "README.md", "CITATIONS.bib", "TAGS.txt", "py.typed"]},
+    package_data={"": ["*.flags", "*.html", "*.csv", "*.md", "*.bib", "TAGS.txt", "py.typed"]},
     install_requires=[
         "absl-py>=2.1",
         # The `tfds` command does not start without these three, though TFDS does not declare them.
@@ -44,5 +44,7 @@ setuptools.setup(
         "tqdm",
         "trimesh>=4.6",
     ],
-    extras_require={"test": ["build", "hypothesis", "mypy", "pytest", "ruff", "setuptools>=77"]},
+    extras_require={
+        "test": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools>=77"]
+    },
 )

@@ -21,7 +21,7 @@ def main() -> None:
 
     rates, errors = [], []
     for _ in range(ROUNDS):
-        anchors = [tables.TABLE_4.sample_anchor(random) for _ in range(ANCHORS_A_ROUND)]
+        anchors = [tables.TABLE_4.sample(random) for _ in range(ANCHORS_A_ROUND)]
         started = time.perf_counter()
         ours = np.concatenate([fast.render(poses) for poses in anchors])
         between = time.perf_counter()

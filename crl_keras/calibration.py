@@ -1,4 +1,4 @@
-"""One affine map for each joint, from its latent coordinate to radians (Section 5)."""
+"""From latent coordinates to radians, fitted on labelled poses after training."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ import dataclasses
 import json
 
 import numpy as np
+from scipy import linalg
+from scipy.spatial import distance
 
 from crl_keras import folders
 from crl_keras.run_folder import RunFolder
 
 _FILE = "calibration.json"
+# The kernel's centres. With no more calibration poses than this, the regression is exact.
+_MOST_CENTRES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Calibration:
-    """angle[i] = slope[i] * latent[i] + offset[i]."""
+class Affine:
+    """angle[i] = slope[i] * latent[i] + offset[i], for Eq. 9's elementwise latent (Section 5)."""
 
     slope: np.ndarray
     offset: np.ndarray
 
     @classmethod
-    def fit(cls, latent: np.ndarray, angles: np.ndarray) -> Calibration:
+    def fit(cls, latent: np.ndarray, angles: np.ndarray) -> Affine:
         """Least squares on (N, joints or more) coordinates. A constant one gives the mean angle."""
         latent = latent[:, : angles.shape[1]].astype(float)
         centred = latent - latent.mean(axis=0)
@@ -33,20 +37,78 @@ class Calibration:
     def __call__(self, latent: np.ndarray) -> np.ndarray:
         return (latent[:, : len(self.slope)] * self.slope + self.offset).astype(np.float32)
 
-    def save(self, run: RunFolder) -> None:
-        stored = {"slope": self.slope.tolist(), "offset": self.offset.tolist()}
-        folders.write_text(run.path / _FILE, json.dumps(stored, indent=2) + "\n")
+
+@dataclasses.dataclass(frozen=True)
+class KernelRidge:
+    """The regression of Appendix C.3, since Eq. 10 finds a block only up to a smooth mixing.
+
+    Attributes:
+        scale: (inputs,). Standardises each input and divides it by the RBF bandwidth, which is the
+            median distance between standardised inputs.
+        centres: (centres, inputs), scaled.
+        weights: (centres, joints).
+        offset: (joints,).
+        errors: (joints,). The leave-one-out squared error, which chose each joint's penalty.
+    """
+
+    scale: np.ndarray
+    centres: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    errors: np.ndarray
 
     @classmethod
-    def load(cls, run: RunFolder) -> Calibration | None:
-        """The run's calibration, if it has one."""
-        if not (run.path / _FILE).exists():
-            return None
-        with run.reading(_FILE) as stored:
-            numbers = np.array([stored["slope"], stored["offset"]], float)
-            if (
-                numbers.shape[1:] != (len(run.record.metadata.joints),)
-                or not np.isfinite(numbers).all()
-            ):
-                raise ValueError("it needs one finite slope and offset for each joint")
-            return cls(*numbers)
+    def fit(cls, inputs: np.ndarray, angles: np.ndarray) -> KernelRidge:
+        # Imported here so that loading a run does not wait for it.
+        from sklearn import linear_model, preprocessing
+
+        inputs = inputs.reshape(len(inputs), -1).astype(float)
+        scale = 1 / preprocessing.StandardScaler().fit(inputs).scale_
+        scale /= np.median(distance.pdist(scale * inputs[:_MOST_CENTRES])) or 1.0
+        centres = scale * inputs[:_MOST_CENTRES]
+        # Ridge regression on these features is kernel ridge regression.
+        root = linalg.cholesky(_rbf(centres, centres) + 1e-9 * np.eye(len(centres)))
+        features = linalg.solve_triangular(root, _rbf(centres, scale * inputs), trans="T").T
+        ridge = linear_model.RidgeCV(np.logspace(-6, 2, 9), alpha_per_target=True)
+        ridge.fit(features, angles.astype(float))
+        weights = linalg.solve_triangular(root, np.atleast_2d(ridge.coef_).T)
+        return cls(scale, centres, weights, *np.atleast_1d(ridge.intercept_, -ridge.best_score_))
+
+    def __call__(self, latent: np.ndarray) -> np.ndarray:
+        """Reads as many leading coordinates as it was fitted on."""
+        width = len(self.scale)
+        inputs = latent.reshape(len(latent), np.prod(latent.shape[1:]))[:, :width] * self.scale
+        # In parts, because the kernel has a thousand numbers for each pose.
+        parts = np.array_split(inputs, len(inputs) // 4096 + 1)
+        angles = np.concatenate([_rbf(part, self.centres) @ self.weights for part in parts])
+        return (angles + self.offset).astype(np.float32)
+
+
+def _rbf(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * distance.cdist(first, second, "sqeuclidean"))
+
+
+Calibration = Affine | KernelRidge
+
+
+def kind(design: str) -> type[Calibration]:
+    return Affine if design == "paired" else KernelRidge
+
+
+def save(calibration: Calibration, run: RunFolder) -> None:
+    stored = {name: array.tolist() for name, array in vars(calibration).items()}
+    folders.write_text(run.path / _FILE, json.dumps(stored) + "\n")
+
+
+def load(run: RunFolder) -> Calibration | None:
+    """The run's calibration, if it has one."""
+    if not (run.path / _FILE).exists():
+        return None
+    metadata = run.record.metadata
+    with run.reading(_FILE) as stored:
+        arrays = {name: np.array(value, float) for name, value in stored.items()}
+        calibration = kind(metadata.design)(**arrays)
+        example = calibration(np.zeros((1, max(array.size for array in arrays.values()))))
+        if example.shape != (1, len(metadata.block)) or not np.isfinite(example).all():
+            raise ValueError("it must give one finite angle for each joint")
+        return calibration

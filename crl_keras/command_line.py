@@ -33,7 +33,7 @@ _LAYERS = {
 
 def choices(layer: str) -> list[str]:
     """The regimes, presets or methods that have a flag file."""
-    return sorted(path.stem for path in (_FLAG_FILES / layer).glob("*.flags"))
+    return sorted({path.name.split(".")[0] for path in (_FLAG_FILES / layer).glob("*.flags")})
 
 
 def define(values: flags.FlagValues, group: type, prefix: str = "") -> None:
@@ -66,11 +66,13 @@ def training_flags() -> flags.FlagValues:
     flags.DEFINE_integer("seed", 0, "Seeds the weights and the batches.", 0, 2**31 - 1, values)
     define(values, settings.Placement)
     flags.DEFINE_string("dataset", "", "A builder in tfds_builders/. Set by the regime.", values)
+    flags.DEFINE_enum("design", "paired", settings.DESIGNS, "Set by the regime.", values)
     define(values, settings.DataSettings)
     define(values, settings.NetworkSettings)
     flags.DEFINE_list("phases", [], "The phases to run. Set by the method.", values)
-    for term, (_, doc) in settings.TERMS.items():
-        flags.DEFINE_float(f"{term}_weight", 1.0, f"Weight of {doc}.", 0.0, flag_values=values)
+    for name, term in settings.TERMS.items():
+        doc = f"Weight of {term.meaning}."
+        flags.DEFINE_float(f"{name}_weight", 1.0, doc, 0.0, flag_values=values)
     for phase in settings.PHASES:
         define(values, settings.Schedule, f"{phase}_")
     return values
@@ -92,18 +94,23 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
 
 
 def _layered(arguments: Sequence[str]) -> flags.FlagValues:
-    """Regime, then preset, then method, then `arguments`. A file may choose a later layer."""
+    """Regime, then preset, then method, then `arguments`. A file may choose a later layer.
+
+    `default.flags` is followed by `default.video.flags` if the data is video, and so on.
+    """
     files: list[str] = []
     for layer in _LAYERS:
-        chosen = getattr(parse(training_flags(), [*files, *arguments]), layer)
-        files.append(f"--flagfile={_FLAG_FILES / layer / chosen}.flags")
+        values = parse(training_flags(), [*files, *arguments])
+        stem = _FLAG_FILES / layer / getattr(values, layer)
+        paths = [stem.with_suffix(".flags"), stem.with_suffix(f".{values.design}.flags")]
+        files += [f"--flagfile={path}" for path in paths if path.exists()]
     return parse(training_flags(), [*files, *arguments])
 
 
 @functools.cache
-def preset_data(preset: str) -> settings.DataSettings:
-    """The size of a preset's dataset."""
-    return _gather(_layered([f"--preset={preset}"]), settings.DataSettings)
+def preset_data(regime: str, preset: str) -> settings.DataSettings:
+    """The dataset that a regime has under a preset."""
+    return _gather(_layered([f"--regime={regime}", f"--preset={preset}"]), settings.DataSettings)
 
 
 def resolve(arguments: Sequence[str]) -> settings.Settings:
@@ -127,12 +134,12 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
     for name in unused:
         if typed[name].present:
             raise InputError(
-                f"--{name} has no effect with --method={values.method} and "
-                f"--architecture={values.architecture}."
+                f"--{name} has no effect with --method={values.method}, --regime={values.regime} "
+                f"and --architecture={values.architecture}."
             )
     ignored = unused | {field.name for field in dataclasses.fields(settings.Placement)}
     return settings.Settings(
-        **{name: getattr(values, name) for name in (*_LAYERS, "dataset", "seed")},
+        **{name: getattr(values, name) for name in (*_LAYERS, "dataset", "design", "seed")},
         data=_gather(values, settings.DataSettings),
         networks=_gather(values, settings.NetworkSettings),
         phases=tuple(phases),
@@ -142,11 +149,20 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
 
 
 def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[str]:
-    """The flags that belong to terms, phases or networks that this run does not have."""
+    """The flags that belong to data, terms, phases or networks that this run does not have."""
     terms = {term for phase in phases for term in phase.weights}
     unused = {f"{term}_weight" for term in settings.TERMS if term not in terms}
     for phase in settings.PHASES.keys() - set(values.phases):
         unused |= {f"{phase}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
+    groups = [("", settings.DataSettings), ("", settings.NetworkSettings)]
+    for prefix, group in [*groups, *((f"{p}_", settings.Schedule) for p in settings.PHASES)]:
+        unused |= {
+            prefix + field.name
+            for field in dataclasses.fields(group)
+            if values.design not in field.metadata.get("designs", settings.DESIGNS)
+        }
+    if "stillness" not in terms:
+        unused.add("moving_joints")
     if values.architecture == "paper":
         unused |= {"cells", "cell_width", "width", "features"}
     return unused

@@ -6,6 +6,7 @@ import os
 
 import numpy as np
 
+from crl_keras import calibration as calibrations
 from crl_keras import images as image_arrays
 from crl_keras.calibration import Calibration
 from crl_keras.data.schema import Metadata
@@ -23,8 +24,8 @@ class Estimator:
     Attributes:
         pipeline: The Keras models `ae1`, `ldr` and `ae2`.
         cameras: The views that an image array must hold, in order.
-        joints: The name of each column of `predict`.
-        active_block: The latent's active coordinates; entry i belongs to the i-th intervened joint.
+        joints: The name of each column of `predict`: the joints that were intervened on.
+        active_block: The latent's active coordinates. Under Eq. 9, entry i belongs to `joints[i]`.
     """
 
     def __init__(
@@ -32,15 +33,15 @@ class Estimator:
     ) -> None:
         self.pipeline = pipeline
         self.cameras = list(metadata.cameras)
-        self.joints = list(metadata.joints)
-        self.active_block = list(range(len(metadata.paired)))
+        self.joints = list(metadata.block)
+        self.active_block = list(range(pipeline.ae2.active_size))
         self._calibration = calibration
         self._latent = pipeline.batched(pipeline.latent)
 
     @classmethod
     def from_run(cls, model_dir: str | os.PathLike[str]) -> Estimator:
         run = RunFolder(model_dir)
-        return cls(run.pipeline(), run.record.metadata, Calibration.load(run))
+        return cls(run.pipeline(), run.record.metadata, calibrations.load(run))
 
     def encode(self, images: np.ndarray) -> np.ndarray:
         """uint8 (N, cameras, H, W, 1 or 3) to AE2's latent, float32 (N, d_b). Uses no labels."""

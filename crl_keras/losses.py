@@ -8,48 +8,73 @@ from typing import Any
 from keras import ops
 
 Tensor = Any
+# Averages this replica's mean with the others'. Where a loss squares a mean over the batch, that
+# must come first, or the loss would change with the number of replicas.
+Average = Callable[[Tensor], Tensor]
 
 
 def squared_distance(estimate: Tensor, target: Tensor) -> Tensor:
-    """E[||estimate - target||^2] over the first axis: the reconstruction loss of Eq. 9."""
+    """E[||estimate - target||^2] over the first axis: the reconstruction loss of Eq. 9 and 10."""
     error = ops.square(estimate - target)
     return ops.mean(ops.sum(error, axis=tuple(range(1, len(error.shape)))))
 
 
-def sparsity(
-    latent_differences: Tensor, across_replicas: Callable[[Tensor], Tensor] = lambda mean: mean
-) -> Tensor:
+def _unchanged(mean: Tensor) -> Tensor:
+    return mean
+
+
+def sparsity(latent_differences: Tensor, across_replicas: Average = _unchanged) -> Tensor:
     """The sparsity loss of Eq. 9: the sum over i of ||E[|J_g^T d^i|] - e_i||^2.
 
     Args:
         latent_differences: (N, d_b, K); column i is pair i's score difference in the latent.
-        across_replicas: Averages this replica's mean with the others'. That must come before the
-            square, or the loss would change with the number of replicas.
+        across_replicas: See `Average`.
     """
     matrix = across_replicas(ops.mean(ops.abs(latent_differences), axis=0))
     return ops.sum(ops.square(matrix - ops.eye(*matrix.shape, dtype=matrix.dtype)))
 
 
-def log_ratio(logits: Tensor, pair: Tensor, side: Tensor) -> Tensor:
-    """The binary cross-entropy whose minimum is logit i = log q^i / q-bar^i (Section 5).
+def block_sparsity(
+    latent_differences: Tensor, active_size: int, across_replicas: Average = _unchanged
+) -> Tensor:
+    """The block sparsity loss of Eq. 10: ||E[|J_g^T D|]||_F^2 over the nuisance rows.
 
     Args:
-        logits: (N, K). Only the logit of an example's own pair counts.
-        pair: (N,) integers below K. An observational example, at -1, adds a constant.
-        side: (N,); 0 for an example of q, 1 for one of q-bar.
+        latent_differences: (N, d_b, K).
+        active_size: m. The first m rows are the active block.
+        across_replicas: See `Average`.
     """
-    own = ops.sum(logits * ops.one_hot(pair, logits.shape[1], dtype=logits.dtype), axis=1)
+    matrix = across_replicas(ops.mean(ops.abs(latent_differences), axis=0))
+    return ops.sum(ops.square(matrix[active_size:]))
+
+
+def scale(latent: Tensor, across_replicas: Average = _unchanged) -> Tensor:
+    """The scale loss of Eq. 10, (E[||h(x)||] - 1)^2, of an (N, d_b) latent."""
+    return ops.square(across_replicas(ops.mean(ops.norm(latent, axis=1))) - 1)
+
+
+def log_ratio(logits: Tensor, contrast: Tensor, side: Tensor) -> Tensor:
+    """The binary cross-entropy whose minimum has each logit at its log-density ratio (Section 5).
+
+    Args:
+        logits: (N, K). Only the logit of an example's own contrast counts.
+        contrast: (N,) integers below K. An example at -1 adds a constant.
+        side: (N,); 0 for an example of the ratio's numerator, 1 for one of its denominator.
+    """
+    own = ops.sum(logits * ops.one_hot(contrast, logits.shape[1], dtype=logits.dtype), axis=1)
     return ops.mean(ops.softplus(own * ops.cast(2 * side - 1, own.dtype)))
 
 
-def environment(logits: Tensor, pair: Tensor, side: Tensor) -> Tensor:
+def environment(logits: Tensor, contrast: Tensor, side: Tensor) -> Tensor:
     """The cross-entropy over all environments.
 
     Args:
-        logits: (N, 1 + 2 K): observational, then sides 0 and 1 of each pair.
-        pair: (N,) integers below K; negative for an observational example.
-        side: (N,), 0 or 1 within a pair.
+        logits: (N, K, sides), each against the observational environment.
+        contrast: (N,) integers below K; negative for an observational example.
+        side: (N,), 0 or 1 within a pair, and otherwise negative.
     """
-    label = ops.where(pair < 0, 0, 1 + 2 * pair + side)
+    _, count, sides = logits.shape
+    logits = ops.pad(ops.reshape(logits, (-1, count * sides)), [(0, 0), (1, 0)])
+    label = ops.where(contrast < 0, 0, 1 + sides * contrast + ops.maximum(side, 0))
     chosen = ops.one_hot(label, logits.shape[1], dtype=logits.dtype)
     return -ops.mean(ops.sum(chosen * ops.log_softmax(logits), axis=1))

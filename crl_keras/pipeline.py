@@ -11,9 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from crl_keras import scores
+from crl_keras.data.schema import Columns
 from crl_keras.networks.base import AE1, AE2, Tensor, Tensors
-
-Columns = dict[str, np.ndarray]
 
 
 class Batched:
@@ -24,7 +23,7 @@ class Batched:
         self._batch_size = batch_size
         self._traced: Any = None
 
-    def batches(self, columns: Mapping[str, np.ndarray]) -> Iterator[Columns]:
+    def batches(self, columns: Mapping[str, Any]) -> Iterator[Columns]:
         if self._traced is None:
             self._traced = self._function.get_concrete_function(
                 {name: tf.TensorSpec((None, *c.shape[1:]), c.dtype) for name, c in columns.items()}
@@ -61,7 +60,7 @@ class Pipeline:
         differences = scores.score_differences(self.ldr, features)
         return {
             "features": features,
-            **({"head": self.ae1.head_logits(features)} if self.ae1.head_pairs else {}),
+            **({"head": self.ae1.head_logits(features)} if self.ae1.head else {}),
             "logits": self.ldr(features),
             "latent": latent,
             "score_differences": scores.pull_back(self.ae2.decoder, latent, differences)[1],

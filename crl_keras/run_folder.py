@@ -29,22 +29,29 @@ from crl_keras.settings import STAGES, Settings
 if TYPE_CHECKING:
     import keras
 
+    from crl_keras.history import History
     from crl_keras.pipeline import Pipeline
 
 FORMAT_VERSION = 1
 
-_RECORD, _LOCK = "run.json", ".lock"
+_RECORD, _LOCK, _HISTORY = "run.json", ".lock", "ae2_history.npz"
 _LIBRARIES = ("tensorflow", "keras", "tensorflow-datasets", "numpy", "panda-gym", "pybullet")
 
 
 @dataclasses.dataclass
 class Stage:
-    """A finished stage. Two stages with one `recipe` are interchangeable."""
+    """A finished stage. Two stages with one `recipe` are interchangeable.
+
+    Attributes:
+        files: The SHA-256 of each of its files, by name.
+        findings: What it worked out about the data.
+    """
 
     recipe: str
-    sha256: str
+    files: dict[str, str]
     seconds: float
     validation_losses: dict[str, dict[str, float]]
+    findings: dict[str, Any]
 
 
 @dataclasses.dataclass
@@ -65,13 +72,13 @@ def _digest(path: pathlib.Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _recipe(settings: Settings, dataset: str, stage: str) -> str:
-    """A digest of everything that decides a stage's weights."""
+def recipe(settings: Settings, dataset: str, stage: str) -> str:
+    """A digest of everything that decides a stage's weights. `dataset` is its identity."""
     last = STAGES.index(stage)
     phases = [phase for phase in settings.phases if STAGES.index(phase.stage) <= last]
     sizes = settings.networks
     if stage != "ae2":
-        sizes = dataclasses.replace(sizes, latent_size=0)
+        sizes = dataclasses.replace(sizes, latent_size=0, active_size="known", residuals="on")
     causes = (
         crl_keras.__version__,
         settings.dataset,
@@ -95,7 +102,7 @@ def check_available(path: pathlib.Path, settings: Settings) -> None:
             )
         changed = [name for name, v in settings.flags.items() if record.flags.get(name) != v]
         if changed and any(
-            entry.recipe != _recipe(settings, record.dataset, stage)
+            entry.recipe != recipe(settings, record.dataset, stage)
             for stage, entry in record.stages.items()
         ):
             raise InputError(
@@ -111,11 +118,11 @@ def check_available(path: pathlib.Path, settings: Settings) -> None:
 
 
 class RunFolder:
-    """An existing run, finished or not."""
+    """An existing run, finished or not. One that is training has the `recipes` of its stages."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = folders.local(path, "run folder")
-        self._recipes: dict[str, str] = {}
+        self.recipes: dict[str, str] = {}
         if not (self.path / _RECORD).is_file():
             cause = f"it has no {_RECORD}" if self.path.exists() else "it does not exist"
             raise InputError(f"{self.path} is not a run folder: {cause}.")
@@ -152,15 +159,15 @@ class RunFolder:
             check_available(path, settings)
             for leftover in path.glob(f"{folders.PARTIAL_PREFIX}*"):
                 shutil.rmtree(leftover)
-            recipes = {stage: _recipe(settings, dataset, stage) for stage in STAGES}
-            kept = cls(path)._sound_stages(recipes) if (path / _RECORD).exists() else {}
+            recipes = {stage: recipe(settings, dataset, stage) for stage in STAGES}
+            kept = cls(path).sound_stages(recipes) if (path / _RECORD).exists() else {}
             versions = {"crl-keras": crl_keras.__version__, "python": platform.python_version()}
             versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
             flags = dict(settings.flags)
             _write(path, Record(flags, dataset, str(data_dir), metadata, versions, hardware, kept))
             folders.write_text(path / "flags.txt", command_line.flag_file(flags))
             folder = cls(path)
-            folder._recipes = recipes
+            folder.recipes = recipes
             yield folder
         finally:
             lock.release()
@@ -183,15 +190,7 @@ class RunFolder:
 
         import crl_keras.networks  # noqa: F401  (registers the classes that the files name)
 
-        file = self._file(stage)
-        if not self.has_stage(stage):
-            raise InputError(
-                f"The run in {self.path} has not finished stage {stage}. "
-                "Repeat its training command to go on."
-            )
-        if not self._is_sound(stage):
-            cause = "damaged: its checksum has changed" if file.exists() else "missing"
-            raise InputError(f"{file} is {cause}.")
+        file = self._checked(stage, f"{stage}.keras")
         try:
             return keras.saving.load_model(file, compile=False, safe_mode=True)
         except (TypeError, ValueError) as error:
@@ -201,6 +200,11 @@ class RunFolder:
         from crl_keras.pipeline import Pipeline
 
         return Pipeline(*map(self.network, STAGES))
+
+    def history(self) -> History:
+        from crl_keras.history import History
+
+        return History.load(self._checked("ae2", _HISTORY))
 
     def fresh_logs(self, phase: str) -> pathlib.Path:
         """A phase's TensorBoard folder, cleared of what an interrupted attempt left."""
@@ -214,19 +218,25 @@ class RunFolder:
         network: keras.Model,
         seconds: float,
         validation_losses: dict[str, dict[str, float]],
+        findings: dict[str, Any],
+        history: History | None,
     ) -> None:
-        with folders.replacing(self._file(stage)) as scratch:
-            network.save(scratch)
-        digest = _digest(self._file(stage))
-        self.record.stages[stage] = Stage(self._recipes[stage], digest, seconds, validation_losses)
+        parts = {f"{stage}.keras": network, **({_HISTORY: history} if history else {})}
+        for name, part in parts.items():
+            with folders.replacing(self.path / name) as scratch:
+                part.save(scratch)
+        files = {name: _digest(self.path / name) for name in parts}
+        entry = Stage(self.recipes[stage], files, seconds, validation_losses, findings)
+        self.record.stages[stage] = entry
         _write(self.path, self.record)
 
     def reuse(self, other: RunFolder) -> list[str]:
         """Copies the stages that `other` trained by the same recipes, and names them."""
-        shared = other._sound_stages(self._recipes)
+        shared = other.sound_stages(self.recipes)
         for stage, entry in shared.items():
-            with folders.replacing(self._file(stage)) as scratch:
-                shutil.copyfile(other._file(stage), scratch)
+            for name in entry.files:
+                with folders.replacing(self.path / name) as scratch:
+                    shutil.copyfile(other.path / name, scratch)
             self.record.stages[stage] = entry
         _write(self.path, self.record)
         return list(shared)
@@ -235,19 +245,33 @@ class RunFolder:
         self.record.finished = True
         _write(self.path, self.record)
 
-    def _file(self, stage: str) -> pathlib.Path:
-        return self.path / f"{stage}.keras"
+    def _checked(self, stage: str, name: str) -> pathlib.Path:
+        """One of a stage's files, if it is as it was saved."""
+        file = self.path / name
+        if not self.has_stage(stage):
+            raise InputError(
+                f"The run in {self.path} has not finished stage {stage}. "
+                "Repeat its training command to go on."
+            )
+        if not self._is_sound(stage, name):
+            cause = "damaged: its checksum has changed" if file.exists() else "missing"
+            raise InputError(f"{file} is {cause}.")
+        return file
 
-    def _is_sound(self, stage: str) -> bool:
-        file = self._file(stage)
-        return file.is_file() and _digest(file) == self.record.stages[stage].sha256
+    def _is_sound(self, stage: str, name: str) -> bool:
+        file = self.path / name
+        return file.is_file() and _digest(file) == self.record.stages[stage].files.get(name)
 
-    def _sound_stages(self, recipes: Mapping[str, str]) -> dict[str, Stage]:
+    def sound_stages(self, recipes: Mapping[str, str]) -> dict[str, Stage]:
         """The stages up to the first that is absent, damaged or made by another recipe."""
         sound = {}
         for stage in STAGES:
             entry = self.record.stages.get(stage)
-            if not entry or entry.recipe != recipes[stage] or not self._is_sound(stage):
+            if not entry or entry.recipe != recipes[stage]:
+                break
+            # A name from the record must never lead out of the folder.
+            own = {f"{stage}.keras", _HISTORY}
+            if not all(name in own and self._is_sound(stage, name) for name in entry.files):
                 break
             sound[stage] = entry
         return sound

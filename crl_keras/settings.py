@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,29 +16,52 @@ from crl_keras.errors import InputError
 # The pipeline of Figure 1. A stage is named after the network that it trains.
 STAGES = ("ae1", "ldr", "ae2")
 
+# What the two classes of each of the LDR's logits are: the sides of a pair of interventions, an
+# intervention and the observational data, or the halves of each episode.
+DESIGNS = ("paired", "unpaired", "video")
+_STILLS, _BLOCKS = ("paired", "unpaired"), ("unpaired", "video")
+
+# The length at which an episode is cut off (Appendix C.1).
+MOST_FRAMES = 40
+
 # Each phase, with its stage. A method lists the phases that it runs, and their terms.
 PHASES = {"ae1": "ae1", "ldr": "ldr", "warm_start": "ae2", "ae2": "ae2"}
 
-# Each loss term, with its stage and meaning. `training/terms.py` has a function of each name.
-TERMS = {
-    "image_reconstruction": ("ae1", "AE1's squared pixel error"),
-    "environment": ("ae1", "the cross-entropy of AE1's environment head"),
-    "side": ("ae1", "that head's cross-entropy between the sides of a pair"),
-    "log_ratio": ("ldr", "the LDR's cross-entropy between the sides of a pair"),
-    "head_match": ("ldr", "the LDR's distance from the logits of AE1's head"),
-    "encoder_fit": ("ae2", "the distance of AE2's latent from the LDR's logits"),
-    "decoder_fit": ("ae2", "the error of AE2's decoder when it is given the LDR's logits"),
-    "feature_reconstruction": ("ae2", "the reconstruction loss of Eq. 9"),
-    "sparsity": ("ae2", "the sparsity loss of Eq. 9, lambda"),
-    "logit_reconstruction": ("ae2", "the change in the LDR's logits after a pass through AE2"),
-}
 
-# The terms that make `--method=paper` what its name says.
-_PAPER_TERMS = {"image_reconstruction", "log_ratio", "feature_reconstruction", "sparsity"}
+@dataclasses.dataclass(frozen=True)
+class Term:
+    """A loss term. `source` is "paper" if the paper has it, and "head" if it needs AE1's head."""
+
+    stage: str
+    meaning: str
+    designs: tuple[str, ...] = DESIGNS
+    source: str = "ours"
+
+
+# `training/terms.py` has a method of each name.
+TERMS = {
+    "image_reconstruction": Term("ae1", "AE1's squared pixel error", source="paper"),
+    "environment": Term("ae1", "the head's cross-entropy over environments", _STILLS, "head"),
+    "side": Term("ae1", "the head's cross-entropy within a pair", ("paired",), "head"),
+    "displacement": Term("ae1", "a moving code's distance from unit speed", ("video",), "head"),
+    "straightness": Term("ae1", "a moving code's distance from a line", ("video",), "head"),
+    "stillness": Term("ae1", "the spread of the other codes", ("video",), "head"),
+    "axis": Term("ae1", "the part of a code's move that its scalar misses", ("video",), "head"),
+    "log_ratio": Term("ldr", "the LDR's cross-entropy", source="paper"),
+    "head_match": Term("ldr", "the LDR's distance from the estimates of AE1's head"),
+    "encoder_fit": Term("ae2", "the distance of the active block from a guess made of the logits"),
+    "decoder_fit": Term("ae2", "the error of AE2's decoder when it is given that guess"),
+    "feature_reconstruction": Term("ae2", "AE2's reconstruction loss", source="paper"),
+    "sparsity": Term("ae2", "the sparsity loss of Eq. 9, lambda", ("paired",), "paper"),
+    "block_sparsity": Term("ae2", "the block sparsity loss of Eq. 10, lambda", _BLOCKS, "paper"),
+    "scale": Term("ae2", "the scale loss of Eq. 10, lambda_s", _BLOCKS, "paper"),
+    "logit_reconstruction": Term("ae2", "the change in the LDR's logits after a pass through AE2"),
+}
+_OVER_CLIPS = {"displacement", "straightness", "stillness", "axis"}
 
 
 def _flag(default: Any, doc: str, **limits: Any) -> Any:
-    """A field. `limits` may hold `low` and `high` (both inclusive), or `choices`."""
+    """A field. `limits` may hold `low` and `high` (both inclusive), `choices`, and `designs`."""
     return dataclasses.field(default=default, metadata={"doc": doc, **limits})
 
 
@@ -45,8 +69,26 @@ def _flag(default: Any, doc: str, **limits: Any) -> Any:
 class DataSettings:
     """What decides a dataset's contents, besides its regime."""
 
-    anchors: int = _flag(10_000, "Training anchors.", low=1, high=200_000)
-    validation_anchors: int = _flag(500, "Validation anchors.", low=2, high=20_000)
+    anchors: int = _flag(
+        10_000, "Training poses of each environment.", low=1, high=200_000, designs=_STILLS
+    )
+    validation_anchors: int = _flag(500, "Held-out ones.", low=2, high=20_000, designs=_STILLS)
+    strength: float = _flag(
+        1.0, "Scales the distance between a pair's means.", low=0.0, high=3.0, designs=("paired",)
+    )
+    block: str = _flag(
+        "2,3,4", "The intervened joints.", choices=("2,3,4", "2,4"), designs=("unpaired",)
+    )
+    episodes: int = _flag(
+        4000, "Training episodes of each environment.", low=1, high=80_000, designs=("video",)
+    )
+    validation_episodes: int = _flag(100, "Held-out ones.", low=1, high=4000, designs=("video",))
+    frames: int = _flag(
+        MOST_FRAMES, "Frames kept of each episode.", low=4, high=MOST_FRAMES, designs=("video",)
+    )
+    off_target: float = _flag(
+        0.05, "Most radians that other joints are sent.", low=0.0, high=1.5, designs=("video",)
+    )
     test_poses: int = _flag(1000, "Poses in `calibration` and each test split.", low=4, high=10_000)
     renderer: str = _flag("fast", "Draws `train` and `validation`.", choices=("fast", "panda_gym"))
     data_seed: int = _flag(0, "Seeds the poses.", low=0, high=2**31 - 1)
@@ -61,7 +103,22 @@ class NetworkSettings:
     cell_width: int = _flag(64, "Compact AE1: width of the cell network.", low=4, high=1024)
     width: int = _flag(128, "Compact networks: width of other hidden layers.", low=4, high=2048)
     features: int = _flag(64, "Compact AE1: size of the features Y.", low=4, high=1024)
-    latent_size: int = _flag(0, "d_b; 0 is one for each intervened joint.", low=0, high=256)
+    moving_joints: int = _flag(
+        1, "Head: joints that an episode drives.", low=1, high=2, designs=("video",)
+    )
+    latent_size: int = _flag(0, "d_b; 0 is the size of the active block.", low=0, high=256)
+    active_size: str = _flag(
+        "known",
+        "m: `known` from the dataset, `auto` from the score differences, or a number.",
+        designs=_BLOCKS,
+    )
+    residuals: str = _flag("on", "AE2's residual connections (Figure 16).", choices=("on", "off"))
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("known|auto|[1-9][0-9]{0,2}", self.active_size):
+            raise InputError(
+                f"--active_size must be known, auto or a number from 1; got {self.active_size!r}."
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +128,10 @@ class Schedule:
     terms: tuple[str, ...] = _flag((), "Loss terms.")
     steps: int = _flag(1000, "Optimiser steps.", low=1, high=10**8)
     batch_size: int = _flag(
-        256, "Images (ae1), poses for each pair (ldr) or poses (others) a step.", low=2, high=65_536
+        256, "Images (ae1), poses a contrast (ldr) or poses (others) a step.", low=2, high=65_536
+    )
+    clip: int = _flag(
+        1, "Frames drawn together from an episode.", low=1, high=MOST_FRAMES, designs=("video",)
     )
     micro_batch: int = _flag(0, "Most poses in a replica's memory at once; 0 is all.", low=0)
     optimizer: str = _flag("adam", "The optimiser.", choices=("adam", "muon"))
@@ -92,8 +152,9 @@ class Phase:
     def stage(self) -> str:
         return PHASES[self.name]
 
-    def __post_init__(self) -> None:
-        allowed = [term for term, (stage, _) in TERMS.items() if stage == self.stage]
+    def check(self) -> None:
+        """Fails unless this can be a phase of the pipeline."""
+        allowed = [name for name, term in TERMS.items() if term.stage == self.stage]
         if not self.weights or not set(self.weights) <= set(allowed):
             raise InputError(
                 f"--{self.name}_terms={','.join(self.weights)} must list some of "
@@ -101,10 +162,16 @@ class Phase:
             )
         if not any(self.weights.values()):
             raise InputError(f"Every term of phase {self.name} has weight 0, so it cannot learn.")
-        if "sparsity" in self.weights and self.schedule.micro_batch:
+        if self.weights.keys() & {"sparsity", "block_sparsity", "scale"} and (
+            self.schedule.micro_batch
+        ):
             raise InputError(
-                f"--{self.name}_micro_batch must be 0: Eq. 9 squares a mean over the whole batch."
+                f"--{self.name}_micro_batch must be 0: AE2's loss squares a mean over the batch."
             )
+        if self.stage == "ae2" and self.schedule.clip > 1:
+            raise InputError(f"--{self.name}_clip must be 1: AE2 takes frames one by one.")
+        if self.schedule.clip < 2 and self.weights.keys() & _OVER_CLIPS:
+            raise InputError(f"--{self.name}_clip must be 2 or more, for its terms to see a move.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +197,7 @@ class Settings:
     preset: str
     method: str
     dataset: str
+    design: str
     seed: int
     data: DataSettings
     networks: NetworkSettings
@@ -143,16 +211,22 @@ class Settings:
 
     @property
     def has_head(self) -> bool:
-        return bool(self.terms & {"environment", "side"})
+        return any(TERMS[name].source == "head" for name in self.terms)
 
     def __post_init__(self) -> None:
-        if self.method == "paper" and self.terms != _PAPER_TERMS:
+        for phase in self.phases:
+            phase.check()
+        suited = {name: term for name, term in TERMS.items() if self.design in term.designs}
+        if unsuited := self.terms - suited.keys():
+            raise InputError(f"The term {min(unsuited)} does not apply to {self.design} data.")
+        papers = {name for name, term in suited.items() if term.source == "paper"}
+        if self.method == "paper" and self.terms != papers:
             raise InputError(
                 "--method=paper has exactly the paper's terms: "
-                f"{', '.join(sorted(_PAPER_TERMS))}. Use --method=guided to change them."
+                f"{', '.join(sorted(papers))}. Use --method=guided to change them."
             )
         if "head_match" in self.terms and not self.has_head:
-            raise InputError("The term head_match needs a head: add environment to --ae1_terms.")
+            raise InputError("The term head_match needs a head: add its terms to --ae1_terms.")
         for name, value in self.flags.items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise InputError(f"--{name} must be a finite number; got {value}.")

@@ -37,10 +37,25 @@ def test_regime_then_preset_then_method_then_command_line():
 
 @pytest.mark.parametrize("method", command_line.choices("method"))
 @pytest.mark.parametrize("preset", command_line.choices("preset"))
-def test_every_method_keeps_equation_9_and_no_preset_has_more_data_than_the_paper(preset, method):
-    settings = command_line.resolve([f"--preset={preset}", f"--method={method}"])
-    assert settings.phases[-1].weights["sparsity"] > 0
+@pytest.mark.parametrize("regime", ["causal", "embodied", "partial_block"])
+def test_every_method_keeps_the_papers_loss_and_no_preset_has_more_data(regime, preset, method):
+    flags = [f"--regime={regime}", f"--preset={preset}", f"--method={method}"]
+    settings = command_line.resolve(flags)
+    assert settings.phases[-1].weights["sparsity" if regime == "causal" else "block_sparsity"] > 0
     assert settings.data.anchors <= 10_000
+    assert settings.data.episodes <= 4000
+
+
+def test_the_paper_preset_takes_appendix_c3_for_video():
+    paper = command_line.resolve(["--preset=paper", "--regime=embodied_multi"])
+    assert (paper.data.episodes, paper.data.frames, paper.data.off_target) == (4000, 40, 0.1)
+    assert {phase.schedule.learning_rate for phase in paper.phases} == {1e-4}
+    assert [phase.schedule.clip for phase in paper.phases] == [1, 2, 1]
+    assert paper.phases[-1].weights == {
+        "feature_reconstruction": 1,
+        "block_sparsity": 50,
+        "scale": 1,
+    }
 
 
 def test_runs_with_different_settings_have_different_names():
@@ -55,7 +70,7 @@ def test_runs_with_different_settings_have_different_names():
     ("flags", "cause"),
     [
         ("--regim=causal", "Did you mean --regime?"),
-        ("--regime=casual", "assumption_matched|causal|single_camera"),
+        ("--regime=casual", "assumption_matched|causal|embodied|"),
         ("causal", "Unexpected argument 'causal'"),
         ("--seed=-1", "--seed"),
         ("--anchors=many", "--anchors"),
@@ -72,6 +87,15 @@ def test_runs_with_different_settings_have_different_names():
         ("--log_ratio_weight=0 --head_match_weight=0", "weight 0"),
         ("--model_dir=gs://bucket/run", "local path"),
         ("--latent_size=3", "at least 6"),
+        ("--dataset=panda_embodied", "Choose it with --regime"),
+        ("--regime=embodied --anchors=5", "no effect"),
+        ("--active_size=auto", "no effect"),
+        ("--regime=embodied --active_size=some", "known, auto or a number"),
+        ("--regime=embodied --active_size=7", "at most 6"),
+        ("--regime=embodied --ae1_batch_size=10", "in clips of"),
+        ("--regime=embodied --ae1_clip=1", "to see a move"),
+        ("--regime=embodied --ae2_terms=sparsity", "does not apply to video"),
+        ("--regime=partial_block --block=3,4", "2,3,4|2,4"),
         ("--dataset=mnist", "no dataset 'mnist'"),
         ("--reuse_from=absent", "does not exist"),
     ],
@@ -81,11 +105,11 @@ def test_a_wrong_flag_gets_one_message_and_writes_nothing(flags, cause, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("module", ["train", "evaluate"])
+@pytest.mark.parametrize("module", ["train", "evaluate", "reproduce"])
 def test_help_needs_no_tensorflow(module):
     finished = command(module, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert finished.returncode == 0
-    assert "--model_dir" in finished.stdout
+    assert "--data_dir" in finished.stdout
     assert "tensorflow" not in finished.stderr
 
 

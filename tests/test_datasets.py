@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from running import ROOT
 
 from crl_keras import command_line
-from crl_keras.data import catalogue, reading, stills
+from crl_keras.data import catalogue, reading
 from crl_keras.errors import InputError
 from crl_keras.settings import DataSettings
 from crl_keras.simulator import cameras, scene
@@ -72,11 +72,19 @@ def test_panda_gym_can_draw_the_training_data_too(tmp_path):
 
 
 def test_every_change_of_settings_or_regime_changes_the_folder(monkeypatch):
-    changes = {"anchors": 8, "validation_anchors": 3, "test_poses": 5}
-    changes |= {"renderer": "panda_gym", "data_seed": 1}
-    assert set(changes) == {field.name for field in dataclasses.fields(DataSettings)}
-    variants = [SMALL, *(dataclasses.replace(SMALL, **{k: v}) for k, v in changes.items())]
-    names = {catalogue.identity("panda_causal", data) for data in variants}
+    changes = {
+        "causal": {"anchors": 8, "validation_anchors": 3, "test_poses": 5, "strength": 0.5},
+        "partial_block": {"block": "2,4", "renderer": "panda_gym", "data_seed": 1},
+        "embodied": {"episodes": 3, "validation_episodes": 3, "frames": 5, "off_target": 0.2},
+    }
+    fields = {field.name for field in dataclasses.fields(DataSettings)}
+    assert {name for changed in changes.values() for name in changed} == fields
+    variants = [
+        (f"panda_{regime}", dataclasses.replace(SMALL, **change))
+        for regime, changed in changes.items()
+        for change in [{}, *({name: value} for name, value in changed.items())]
+    ]
+    names = {catalogue.identity(*variant) for variant in variants}
     builder = catalogue.builder_class("panda_causal")
     moved = dataclasses.replace(builder.REGIME, cameras=(cameras.Camera(44), cameras.Camera(135)))
     monkeypatch.setattr(builder, "REGIME", moved)
@@ -85,9 +93,7 @@ def test_every_change_of_settings_or_regime_changes_the_folder(monkeypatch):
 
 def test_the_seed_changes_the_poses():
     regime = catalogue.builder_class("panda_single_camera").REGIME
-    first, second = (
-        stills.record(stills.splits(regime, DataSettings(data_seed=seed))[0], 0) for seed in (0, 1)
-    )
+    first, second = (regime.splits(DataSettings(data_seed=seed))[0].record(0) for seed in (0, 1))
     assert not np.isin(first["joints"], second["joints"]).any()
 
 
@@ -99,7 +105,7 @@ def test_a_bare_build_means_the_default_size_only():
 def test_tfds_build_survives_a_kill_and_serves_tfds_load_and_training(tmp_path):
     build = [TFDS, "build", "tfds_builders/panda_single_camera", "--config=smoke"]
     build.append(f"--data_dir={tmp_path}")
-    smoke = command_line.preset_data("smoke")
+    smoke = command_line.preset_data("single_camera", "smoke")
     folder = tmp_path / catalogue.identity("panda_single_camera", smoke)
     with subprocess.Popen(build, cwd=ROOT, start_new_session=True) as process:
         while not list(folder.parent.glob("incomplete.*/*train.tfrecord*")):

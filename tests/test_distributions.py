@@ -28,7 +28,7 @@ TABLE_5 = TABLE_4 | {4: (-1.5, 1.5, 0.8, 0.9, -0.9), 6: (0, 3, 0.5, 2.4, 0.7)}
 @functools.cache
 def anchors(name):
     random = np.random.default_rng(0)
-    return np.array([getattr(tables, name).sample_anchor(random) for _ in range(3000)])
+    return np.array([getattr(tables, name).sample(random) for _ in range(3000)])
 
 
 def truncated(low, high, mean, variance):
@@ -86,3 +86,45 @@ def test_causal_joints_follow_the_structural_equations():
             assert follows(poses[:, row, index], truncated(low, high, mean, 0.4).cdf)
         # Under an intervention on any other joint, the mechanism and its noise are untouched.
         assert np.ptp(np.delete(noise[number], rows, axis=1), axis=1).max() < 1e-12
+
+
+def test_strength_scales_the_distance_between_a_pairs_means():
+    assert tables.TABLE_4.scaled(1) == tables.TABLE_4
+    first, second = tables.TABLE_4.scaled(0.5).joints[0].interventions
+    assert (first.mean, second.mean) == pytest.approx((1.65, 0.95))
+
+
+@pytest.mark.parametrize("block", [(2, 3, 4), (2, 4)])
+def test_soft_interventions_meet_the_conditions_of_theorem_1(block):
+    model = tables.soft_model(block)
+    assert model.targets == tuple(f"joint_{number}" for number in block)
+    assert len(model.interventions) == 8
+    for changed in model.interventions:
+        assert len(changed) >= 2
+        for name, mechanism in changed.items():
+            assert set(mechanism.parents) == set(tables.FIGURE_8.get(name, {})) <= {*model.targets}
+    differences = model.score_differences(model.sample(np.random.default_rng(0)))
+    assert np.abs(np.delete(differences, np.subtract(block, 1), axis=1)).max() < 1e-9
+    assert (np.linalg.matrix_rank(differences, 1e-6) == len(block)).all()
+
+
+def test_soft_poses_follow_their_mechanisms_and_share_no_noise():
+    model, random = tables.soft_model((2, 3, 4)), np.random.default_rng(0)
+    poses = np.array([model.sample(random) for _ in range(2000)])
+    for environment, changed in enumerate([{}, *model.interventions]):
+        angles = dict(zip(model.names, poses[:, environment].T, strict=True))
+        for name, mechanism in (model.mechanisms | changed).items():
+            noise = angles[name] - sum(w * angles[p] for p, w in mechanism.parents.items())
+            assert follows(noise, stats.norm(mechanism.mean, mechanism.deviation).cdf)
+    assert np.abs(np.corrcoef(poses[..., 0].T) - np.eye(9)).max() < 0.1
+
+
+def test_exact_score_differences_are_gradients_of_log_ratios():
+    model = tables.soft_model((2, 3, 4))
+    densities = [
+        stats.multivariate_normal(m, s @ s.T) for m, s in zip(*model.affine(), strict=True)
+    ]
+    pose, steps = model.sample(np.random.default_rng(1))[0], 1e-4 * np.eye(6)
+    scores = np.array([(d.logpdf(pose + steps) - d.logpdf(pose - steps)) / 2e-4 for d in densities])
+    found = model.score_differences(pose[None])[0]
+    np.testing.assert_allclose(found, (scores[1:] - scores[0]).T, atol=1e-5)

@@ -38,6 +38,16 @@ def test_sparsity_is_zero_for_unit_differences_of_either_sign():
 
 
 @cases
+def test_block_sparsity_and_scale_are_equation_10(seed, count, pairs):
+    active, differences = 1 + seed % 5, normal(seed, count, 5, pairs)
+    expected = np.linalg.norm(np.abs(differences).mean(axis=0)[active:], "fro") ** 2
+    assert float(losses.block_sparsity(differences, active)) == pytest.approx(expected, rel=1e-4)
+    latent = differences[..., 0]
+    expected = (np.mean([np.linalg.norm(row) for row in latent]) - 1) ** 2
+    assert float(losses.scale(latent)) == pytest.approx(expected, rel=1e-3)
+
+
+@cases
 def test_log_ratio(seed, count, pairs):
     random = np.random.default_rng(seed)
     logits = normal(seed, count, pairs)
@@ -49,9 +59,11 @@ def test_log_ratio(seed, count, pairs):
 
 @cases
 def test_environment(seed, count, pairs):
-    classes = [(-1, -1)] + [(pair, side) for pair in range(pairs) for side in (0, 1)]
+    sides = (0, 1) if seed % 2 else (-1,)
+    classes = [(-1, -1)] + [(pair, side) for pair in range(pairs) for side in sides]
     labels = np.random.default_rng(seed).integers(len(classes), size=count)
-    logits = normal(seed, count, len(classes))
-    expected = -special.log_softmax(logits, axis=1)[np.arange(count), labels].mean()
+    logits = normal(seed, count, pairs, len(sides))
+    every = np.c_[np.zeros(count), logits.reshape(count, -1)]
+    expected = -special.log_softmax(every, axis=1)[np.arange(count), labels].mean()
     found = losses.environment(logits, *np.array(classes, np.int32)[labels].T)
     assert float(found) == pytest.approx(expected, rel=1e-3, abs=1e-6)

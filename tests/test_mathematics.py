@@ -10,14 +10,15 @@ import tensorflow as tf
 from crl_keras import networks, scores
 from crl_keras.evaluation import metrics
 from crl_keras.settings import NetworkSettings, Phase, Schedule
-from crl_keras.training import inputs, loop, terms
+from crl_keras.training import loop, terms
+from crl_keras.training.batches import Batches
 
 SIZES = NetworkSettings(width=32)
 
 
 def fit(name, network, stage_terms, table, weights, steps, log_dir):
     phase = Phase(name, Schedule(steps=steps, learning_rate=0.01), weights)
-    batches = inputs.Batches(table, 512, (0,))
+    batches = Batches(table, 512, (0,))
     loop.train(
         loop.choose_strategy("single"), phase, network, stage_terms, batches, batches, log_dir
     )
@@ -40,7 +41,7 @@ def test_a_learned_score_difference_matches_the_closed_form_for_gaussians(tmp_pa
         return np.linalg.norm(learned - (first - second)) / np.linalg.norm(first - second)
 
     assert error() > 0.4
-    table = {"features": features, "pair": 0 * side, "side": side}
+    table = {"features": features, "contrast": 0 * side, "side": side}
     fit("ldr", ldr, functools.partial(terms.LDRTerms, ldr), table, {"log_ratio": 1}, 5000, tmp_path)
     assert error() < 0.12
 
@@ -50,7 +51,7 @@ def test_the_pull_back_equals_the_product_with_an_explicit_jacobian(architecture
     random = np.random.default_rng(0)
     keras.utils.set_random_seed(0)
     sample = random.normal(size=(20, *shape)).astype(np.float32)
-    decoder = networks.ARCHITECTURES[architecture].ae2(SIZES, sample, 3).decoder
+    decoder = networks.ARCHITECTURES[architecture].ae2(SIZES, sample, 3, 3).decoder
     decoder.set_weights([w + 0.02 * random.normal(size=w.shape) for w in decoder.get_weights()])
     latent = tf.constant(random.normal(size=(2, 3)), tf.float32)
     differences = tf.constant(random.normal(size=(2, 4, *shape)), tf.float32)

@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import distance
+from sklearn import kernel_ridge
 
-from crl_keras.calibration import Calibration
-from crl_keras.evaluation import metrics
+from crl_keras.calibration import Affine, KernelRidge
+from crl_keras.evaluation import faults, metrics
 
 FIT, TEST = np.random.default_rng(0).normal(size=(2, 300, 3))
 
 
 def score(representation):
-    calibration = Calibration.fit(representation(FIT), FIT)
-    return metrics.elementwise(calibration, representation(TEST), TEST)
+    calibration = Affine.fit(representation(FIT), FIT)
+    return metrics.errors(calibration(representation(TEST)), TEST)
 
 
 @given(scale=st.floats(1e-3, 1e3), offset=st.floats(-100, 100))
@@ -35,19 +37,59 @@ def test_a_duplicated_coordinate_earns_nothing_twice():
 @given(seed=st.integers(0, 1000))
 def test_calibration_and_correlation_agree_with_numpy(seed):
     latent = np.random.default_rng(seed).normal(size=(300, 4)) + FIT[:, [0, 1, 2, 0]]
-    calibration = Calibration.fit(latent, FIT)
+    calibration = Affine.fit(latent, FIT)
     expected = [np.polyfit(latent[:, joint], FIT[:, joint], 1) for joint in range(3)]
     np.testing.assert_allclose(np.c_[calibration.slope, calibration.offset], expected, atol=1e-9)
     expected = np.corrcoef(latent.T, FIT.T)[:4, 4:]
     np.testing.assert_allclose(metrics.correlation_matrix(latent, FIT), expected, atol=1e-9)
 
 
+def predictability(representation):
+    estimated = KernelRidge.fit(representation(FIT), FIT)(representation(TEST))
+    return np.array(metrics.errors(estimated, TEST)["r2_per_joint"])
+
+
 def test_predictability_sees_through_a_mixing_but_not_a_loss():
     def mixed(angles):
         return np.c_[1e3 * np.sinh((angles[:, 0] + angles[:, 1]) / 3), angles[:, 0] - angles[:, 1]]
 
-    found = metrics.predictability(mixed(FIT), FIT, mixed(TEST), TEST)
+    found = predictability(mixed)
     assert found[:2].min() > 0.97
     assert abs(found[2]) < 0.1
-    collapsed = metrics.predictability(0 * FIT, FIT, 0 * TEST, TEST)
+    collapsed = predictability(lambda angles: 0 * angles)
     assert np.abs(collapsed).max() < 0.1
+
+
+def test_kernel_ridge_agrees_with_scikit_learn_at_one_of_its_penalties():
+    noisy = np.sin(2 * FIT[:, :1]) + 0.3 * TEST[:, :1]
+    found = KernelRidge.fit(FIT, noisy)
+    gamma = 0.5 / np.median(distance.pdist(FIT / FIT.std(axis=0))) ** 2
+    differences = [
+        kernel_ridge.KernelRidge(alpha, kernel="rbf", gamma=gamma)
+        .fit(FIT / FIT.std(axis=0), noisy - found.offset)
+        .predict(TEST / FIT.std(axis=0))
+        - (found(TEST) - found.offset)
+        for alpha in np.logspace(-6, 2, 9)
+    ]
+    assert min(np.abs(difference).max() for difference in differences) < 1e-3
+
+
+@given(share=st.floats(0, 1))
+@settings(max_examples=5)
+def test_leakage_is_the_share_of_variance_that_comes_from_outside_the_block(share):
+    active = (1 - share) ** 0.5 * TEST[:, [0]] + share**0.5 * TEST[:, [2]]
+    assert metrics.leakage(active, TEST, [0, 1]) == pytest.approx(share, abs=0.08)
+
+
+def test_a_joint_guessed_from_its_parent_earns_nothing_of_its_own():
+    angles = np.c_[TEST[:, 0], TEST[:, 0] + 0.3 * TEST[:, 1]]
+    assert metrics.own_r2(angles, angles) == pytest.approx([1, 1])
+    assert metrics.own_r2(angles[:, [0, 0]], angles) == pytest.approx([1, 0], abs=0.05)
+
+
+@given(side=st.integers(0, 16), seed=st.integers(0, 100))
+def test_a_square_lies_whole_inside_every_view(side, seed):
+    views = np.full((3, 2, 16, 24, 1), 100, np.uint8)
+    changed = faults.Fault(square=side, brightness=0.8)(views, np.random.default_rng(seed))
+    assert ((changed == 255).sum(axis=(2, 3, 4)) == side**2).all()
+    assert set(np.unique(changed)) <= {80, 255}

@@ -18,7 +18,7 @@ def level(inputs, width):
 
 
 def test_ae1_is_table_15():
-    ae1 = networks.paper.ae1(SIZES, (2, 128, 128, 1), 0)
+    ae1 = networks.paper.ae1(SIZES, (2, 128, 128, 1), None)
     down = level(1, 64) + conv(64, 64) + level(64, 128) + conv(128, 128)
     down += level(128, 256) + conv(256, 256) + level(256, 512) + conv(512, 1)
     up = level(1, 512) + conv(512, 512, 4) + level(512, 256) + conv(256, 256, 4)
@@ -35,7 +35,7 @@ def test_the_ldr_and_ae2_are_tables_16_and_17(cameras):
     one = conv(cameras, 32) + conv(32, 64) + conv(64, 128) + conv(512, 128, 1) + conv(128, 1, 1)
     assert networks.paper.ldr(SIZES, features, 6).count_params() == 6 * one
 
-    ae2 = networks.paper.ae2(SIZES, features, 6)
+    ae2 = networks.paper.ae2(SIZES, features, 6, 6)
     down = level(cameras, 64) + conv(64, 64) + level(64, 128) + conv(128, 128)
     down += level(128, 256) + conv(256, 256) + conv(256, 6, 1)
     up = conv(6, 256, 1) + level(256, 512) + conv(512, 512, 4) + level(512, 256) + conv(256, 256, 4)
@@ -52,7 +52,7 @@ def sparse():
     images = np.repeat(background, 3, axis=0)
     for image, (top, left) in zip(images, [(0, 0), (21, 43), (44, 76)], strict=True):
         image[:, top : top + 20, left : left + 20] = random.integers(150, 256, (2, 20, 20, 1))
-    ae1 = networks.compact.ae1(SIZES, background.shape[1:], 3)
+    ae1 = networks.compact.ae1(SIZES, background.shape[1:], networks.heads.PairHead(3))
     ae1.adapt(background)
     return ae1, images
 
@@ -85,7 +85,7 @@ def test_the_sparse_pixel_error_is_that_of_the_decoded_cells(sparse):
 def test_compact_networks_come_back_from_a_keras_file_unchanged(sparse, tmp_path):
     ae1, images = sparse
     features = ae1(images).numpy()
-    ldr, ae2 = networks.compact.ldr(SIZES, features, 3), networks.compact.ae2(SIZES, features, 4)
+    ldr, ae2 = networks.compact.ldr(SIZES, features, 3), networks.compact.ae2(SIZES, features, 4, 3)
     for network, inputs in [(ae1, images), (ldr, features), (ae2, features)]:
         network.save(tmp_path / "network.keras")
         loaded = keras.saving.load_model(tmp_path / "network.keras")
@@ -97,7 +97,7 @@ def test_compact_networks_come_back_from_a_keras_file_unchanged(sparse, tmp_path
 @pytest.mark.parametrize(("gain", "noise"), [(0.6, 0), (1.1, 0), (1, 5)])
 def test_tiles_hold_up_under_other_light_and_noise(dataset, gain, noise):
     views = dataset.read("train", ["views"])["views"]
-    ae1 = networks.compact.ae1(SIZES, views.shape[1:], 0)
+    ae1 = networks.compact.ae1(SIZES, views.shape[1:], None)
     ae1.adapt(views)
     changed = gain * views[:20] + np.random.default_rng(0).normal(0, noise, views[:20].shape)
     clean, found = (

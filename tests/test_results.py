@@ -93,7 +93,7 @@ def test_the_resolved_flags_give_the_same_settings_back(run_dir):
 def test_the_report_is_self_contained(run_dir):
     page = (run_dir / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 6
+    assert len(sources) == 7
     for source in sources:
         png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
         assert np.asarray(PIL.Image.open(io.BytesIO(png))).std() > 5
@@ -141,7 +141,8 @@ def test_loading_runs_no_code_from_the_run(copy, tmp_path):
     keras.Sequential([keras.Input((64,)), layer]).save(copy / "ldr.keras")
     (tmp_path / "marker").unlink(missing_ok=True)
     assert zipfile.is_zipfile(copy / "ldr.keras")
-    edit_record(copy, lambda r: r["stages"]["ldr"].update(sha256=_digest(copy / "ldr.keras")))
+    changed = {"ldr.keras": _digest(copy / "ldr.keras")}
+    edit_record(copy, lambda r: r["stages"]["ldr"]["files"].update(changed))
     with pytest.raises(InputError, match=r"Cannot load .*ldr.keras"):
         crl_keras.load(copy)
     assert not (tmp_path / "marker").exists()

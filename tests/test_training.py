@@ -8,51 +8,34 @@ import time
 
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
-from hypothesis import given
-from hypothesis import strategies as st
-from running import TINY, command, contents, train, weights
+from running import TINY, close, command, contents, on_two_replicas, stored, train, trained, weights
 from tensorboard.backend.event_processing import event_accumulator
 
 from crl_keras import command_line
-from crl_keras.data import features, reading
 from crl_keras.errors import InputError, TrainingError
 from crl_keras.run_folder import RunFolder
-from crl_keras.training import inputs, loop, stages
+from crl_keras.training import inputs, storage
 
 
 def rewritten(dataset, folder, keep_joints):
     """A copy with the frames dealt into other records, and what is hidden shuffled or absent."""
     random = np.random.default_rng(0)
     optional = ("direction", "joints") if keep_joints else ()
-    metadata = dataclasses.replace(dataset.metadata, optional_columns=optional)
 
     def records(split):
         frames = dataset.read(split, [*inputs.VISIBLE, "frame_index", "joints"])
         frames["direction"] = random.choice(np.int32([-1, 1]), len(frames["side"]))
         for name in ("frame_index", "joints"):
             frames[name] = random.permutation(frames[name])
-        for index, rows in enumerate(np.array_split(random.permutation(len(frames["side"])), 7)):
-            names = (*inputs.VISIBLE, "frame_index", *optional)
-            yield index, {"name": "x", **{name: frames[name][rows] for name in names}}
+        for rows in np.array_split(random.permutation(len(frames["side"])), 7):
+            yield {n: frames[n][rows] for n in (*inputs.VISIBLE, "frame_index", *optional)}
 
-    builder = tfds.dataset_builders.store_as_tfds_dataset(
-        name="rewritten",
-        version="1.0.0",
-        features=features.record(metadata),
-        split_datasets={split: records(split) for split in ("train", "validation")},
-        data_dir=folder,
-    )
-    (folder / "rewritten/1.0.0/metadata.json").write_text(json.dumps(metadata.to_json()))
-    return reading.Dataset(folder / builder.info.full_name)
+    metadata = dataclasses.replace(dataset.metadata, optional_columns=optional)
+    return stored(folder, metadata, {split: records(split) for split in ("train", "validation")})
 
 
 def train_on(dataset, path, *flags):
-    """Trains without evaluating, which would need the true joints."""
-    settings = command_line.resolve([*TINY, *flags])
-    with RunFolder.training(path, settings, "x", path, dataset.metadata, "x") as folder:
-        stages.Trainer(settings, dataset, folder, loop.choose_strategy("single")).run()
-    return weights(path)
+    return weights(trained(dataset, path, *TINY, *flags).path)
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])
@@ -68,22 +51,9 @@ def test_the_seed_changes_the_weights(dataset, run_dir, tmp_path):
     assert np.mean(train_on(dataset, tmp_path, "--seed=1") == weights(run_dir)) < 0.3
 
 
-@given(length=st.integers(1, 40), size=st.integers(1, 50), step=st.integers(0, 30))
-def test_a_batch_depends_on_its_step_alone_and_an_epoch_holds_each_row_once(length, size, step):
-    def batches():
-        noise = lambda random, count: {"noise": random.random(count)}  # noqa: E731
-        return inputs.Batches({"row": np.arange(length)}, size, (3,), noise)
-
-    running = batches()
-    history = [running(earlier) for earlier in range(step + length)]
-    np.testing.assert_equal(batches()(step), history[step])
-    rows = np.concatenate([batch["row"] for batch in history])
-    assert sorted(rows[:length]) == list(range(length))
-
-
-def close(first, second):
-    """Equal but for rounding, which Adam magnifies in the few weights that have no gradient."""
-    return np.quantile(np.abs(first - second), 0.999) < 1e-4
+def test_streaming_from_disk_gives_the_same_weights(dataset, run_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 2000)
+    np.testing.assert_array_equal(train_on(dataset, tmp_path), weights(run_dir))
 
 
 def test_micro_batches_give_the_whole_batchs_step(dataset, run_dir, tmp_path):
@@ -92,16 +62,7 @@ def test_micro_batches_give_the_whole_batchs_step(dataset, run_dir, tmp_path):
 
 
 def test_two_replicas_learn_what_one_does(data_dir, run_dir, tmp_path):
-    script = (
-        "import sys; from crl_keras import command_line, train; command_line.start_tensorflow();"
-        "import tensorflow as tf; (cpu,) = tf.config.list_physical_devices('CPU');"
-        "two = [tf.config.LogicalDeviceConfiguration()] * 2;"
-        "tf.config.set_logical_device_configuration(cpu, two); train.main(sys.argv[1:]);"
-        "from crl_keras.training import loop;"
-        "assert loop.choose_strategy('mirrored').num_replicas_in_sync == 2"
-    )
-    flags = [*TINY, f"--data_dir={data_dir}", f"--model_dir={tmp_path}", "--strategy=mirrored"]
-    subprocess.run([sys.executable, "-c", script, *flags], check=True)
+    on_two_replicas(*TINY, f"--data_dir={data_dir}", f"--model_dir={tmp_path}")
     for stage in ("ae1", "ldr", "ae2"):
         assert close(weights(tmp_path, [stage]), weights(run_dir, [stage]))
 

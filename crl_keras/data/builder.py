@@ -14,7 +14,7 @@ import joblib
 import tensorflow_datasets as tfds
 
 from crl_keras import command_line, console
-from crl_keras.data import features, stills
+from crl_keras.data import features, regime
 from crl_keras.settings import DataSettings
 
 
@@ -32,12 +32,12 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "First release."}
-    REGIME: ClassVar[stills.Regime]
+    REGIME: ClassVar[regime.Regime]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        # `tfds build` builds every config listed here.
-        cls.BUILDER_CONFIGS = [cls._new_config(command_line.preset_data("default"))]
         super().__init_subclass__(**kwargs)
+        # `tfds build` builds every config listed here.
+        cls.BUILDER_CONFIGS = [cls._new_config(cls._preset_data("default"))]
 
     def __init__(self, *, workers: int = 0, **kwargs: Any) -> None:
         """`workers` processes render the images; 0 is one a core. It never changes the data."""
@@ -52,13 +52,18 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     @classmethod
     def _new_config(cls, data: DataSettings) -> PandaConfig:
-        digest = hashlib.sha256(repr(stills.splits(cls.REGIME, data)).encode()).hexdigest()
-        name = f"{data.anchors}_anchors_{data.renderer}_seed{data.data_seed}_{digest[:10]}"
+        splits = cls.REGIME.splits(data)
+        digest = hashlib.sha256(repr(splits).encode()).hexdigest()
+        name = f"{splits[0].records}_records_{data.renderer}_seed{data.data_seed}_{digest[:10]}"
         return PandaConfig(name=name, description=repr(data), data=data)
+
+    @classmethod
+    def _preset_data(cls, preset: str) -> DataSettings:
+        return command_line.preset_data(cls.name.removeprefix("panda_"), preset)
 
     def _create_builder_config(self, builder_config: Any, version: Any) -> Any:
         presets = {
-            preset: self.config_for(command_line.preset_data(preset))
+            preset: self.config_for(self._preset_data(preset))
             for preset in command_line.choices("preset")
         }
         known = presets | {config.name: config for config in presets.values()}
@@ -67,7 +72,7 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         return super()._create_builder_config(builder_config, version)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        metadata = self.REGIME.metadata
+        metadata = self.REGIME.metadata(self.builder_config.data)
         return self.dataset_info_from_configs(
             features=features.record(metadata),
             metadata=tfds.core.MetadataDict(metadata.to_json()),
@@ -91,12 +96,12 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Any]]]:
         return {
             split.name: self._generate_examples(split)
-            for split in stills.splits(self.REGIME, self.builder_config.data)
+            for split in self.REGIME.splits(self.builder_config.data)
         }
 
-    def _generate_examples(self, split: stills.Split) -> Iterator[tuple[int, Any]]:
+    def _generate_examples(self, split: regime.Split) -> Iterator[tuple[int, Any]]:
         records = joblib.Parallel(self._workers, return_as="generator")(
-            joblib.delayed(stills.record)(split, index) for index in range(split.records)
+            joblib.delayed(split.record)(index) for index in range(split.records)
         )
         with console.progress(f"Rendering {split.name}", split.records, "records") as bar:
             for index, record in enumerate(records):

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from crl_keras.data import features, schema
+from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
-
-Columns = dict[str, np.ndarray]
 
 _BATCH_FRAMES = 128
 
@@ -48,13 +47,23 @@ class Dataset:
             cause = f"its description lacks {error}" if isinstance(error, KeyError) else error
             raise self._damaged(cause) from error
 
-    def frames(self, split: str, columns: Sequence[str]) -> Iterator[Columns]:
-        """Yields the split's frames in order, in batches that hold only `columns`."""
+    def frames(self, split: str, columns: Sequence[str]) -> Generator[Columns, None, None]:
+        """Yields the split's frames in order, in batches that hold only `columns`.
+
+        Besides the schema's columns there is `record`, which counts the split's records.
+        """
         every = features.record(self.metadata)
-        wanted = type(every)({name: every[name] for name in columns})
+        wanted = type(every)({name: every[name] for name in columns if name != "record"})
+
+        def parse(index: tf.Tensor, serialised: tf.Tensor) -> dict[str, tf.Tensor]:
+            parsed = wanted.deserialize_example(serialised)
+            record = tf.fill(tf.shape(next(iter(parsed.values())))[:1], index)
+            return {name: parsed.get(name, record) for name in columns}
+
         batches = (
             self._serialised(split)
-            .map(wanted.deserialize_example, num_parallel_calls=2)
+            .enumerate()
+            .map(parse, num_parallel_calls=2)
             .rebatch(_BATCH_FRAMES)
             .prefetch(2)
         )

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import dataclasses
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 FORMAT_VERSION = 1
+
+# Named arrays with a row for each frame.
+Columns = dict[str, "np.ndarray"]
 
 OBSERVATIONAL = "observational"
 # The `side` of a frame whose environment is not half of a pair.
@@ -24,12 +28,13 @@ class Metadata:
     """What a dataset's numbers refer to.
 
     Attributes:
-        grouping: What a record is: "anchor" or "episode".
+        grouping: What a record's frames share: an "anchor", an "episode", or "none".
         cameras: A name for each view.
         image_size: Height, width and channels of a view.
         environments: The names that the `environment` column indexes.
         paired: The environments that have two sides. The i-th intervenes on the i-th joint.
         joints: A name for each column of `joints`.
+        block: The joints that some environment intervenes on. Training knows only how many.
         optional_columns: Which of "direction" and "joints" the records hold.
     """
 
@@ -39,7 +44,23 @@ class Metadata:
     environments: tuple[str, ...]
     paired: tuple[str, ...]
     joints: tuple[str, ...]
+    block: tuple[str, ...]
     optional_columns: tuple[str, ...]
+
+    @property
+    def design(self) -> str:
+        """One of `settings.DESIGNS`."""
+        return "video" if self.grouping == "episode" else "paired" if self.paired else "unpaired"
+
+    @property
+    def contrasts(self) -> tuple[str, ...]:
+        """The environments that have a score difference: a logit of the LDR each."""
+        return self.paired or tuple(name for name in self.environments if name != OBSERVATIONAL)
+
+    @property
+    def block_columns(self) -> list[int]:
+        """Where the block's joints are in the column `joints`."""
+        return [self.joints.index(name) for name in self.block]
 
     @property
     def image_shape(self) -> tuple[int, ...]:

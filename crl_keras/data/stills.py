@@ -1,24 +1,70 @@
-"""The records of a regime of still poses. Render workers run this without TensorFlow."""
+"""The records of a regime of still poses (Appendix D.1)."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-import zlib
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
-from crl_keras.data import schema
+from crl_keras.data import regime, schema
 from crl_keras.settings import DataSettings
 from crl_keras.simulator.cameras import Camera
-from crl_keras.simulator.distributions import CausalModel
+from crl_keras.simulator.distributions import CausalModel, SoftModel
 
 
 @dataclasses.dataclass(frozen=True)
-class Regime:
-    """A distribution of poses, and the cameras that see them.
+class Split:
+    """A `regime.Split`. `keep` says which of each draw's poses go into its record."""
+
+    name: str
+    records: int
+    model: CausalModel | SoftModel
+    cameras: tuple[Camera, ...]
+    keep: Literal["all", "observational", "one_intervention"]
+    renderer: str
+    seed: int
+
+    def record(self, index: int) -> dict[str, Any]:
+        poses = self.model.sample(regime.random_stream(self.seed, self.name, index))
+        rows = {
+            "all": np.arange(len(poses)),
+            "observational": np.array([0]),
+            "one_intervention": np.array([1 + index % (len(poses) - 1)]),
+        }[self.keep].astype(np.int32)
+        world = regime.scene(self.cameras, self.model.names)
+        environment, side = np.array(self.model.labels, np.int32)[rows].T
+        return {
+            "name": f"{self.name}_{index}",
+            "views": regime.views(world, self.renderer, poses[rows]),
+            "frame_index": rows,
+            "environment": environment,
+            "side": side,
+            "joints": poses[rows].astype(np.float32),
+        }
+
+
+def _splits(
+    model: CausalModel | SoftModel, cameras: tuple[Camera, ...], data: DataSettings
+) -> dict[str, Split]:
+    train = Split("train", data.anchors, model, cameras, "all", data.renderer, data.data_seed)
+    like = dataclasses.replace
+    test = like(
+        train, name="test", records=data.test_poses, keep="observational", renderer="panda_gym"
+    )
+    splits = (
+        train,
+        like(train, name="validation", records=data.validation_anchors),
+        like(test, name="calibration"),
+        test,
+        like(test, name="test_interventional", keep="one_intervention"),
+    )
+    return {split.name: split for split in splits}
+
+
+@dataclasses.dataclass(frozen=True)
+class Paired:
+    """A `regime.Regime` with a pair of hard interventions on each joint.
 
     Attributes:
         model: Gives the observational and interventional poses.
@@ -31,82 +77,53 @@ class Regime:
     cameras: tuple[Camera, ...]
     shifted: CausalModel | None = None
     test_interventional: bool = False
+    design = "paired"
 
-    @property
-    def metadata(self) -> schema.Metadata:
-        size = self.cameras[0].size
+    def metadata(self, data: DataSettings) -> schema.Metadata:
         return schema.Metadata(
             grouping="anchor",
-            cameras=tuple(camera.name for camera in self.cameras),
-            image_size=(size, size, 1),
+            **regime.camera_metadata(self.cameras),
             environments=(schema.OBSERVATIONAL, *self.model.names),
             paired=self.model.names,
             joints=self.model.names,
+            block=self.model.names,
             optional_columns=("joints",),
         )
 
+    def splits(self, data: DataSettings) -> list[Split]:
+        splits = _splits(self.model.scaled(data.strength), self.cameras, data)
+        mixed = splits.pop("test_interventional")
+        result = list(splits.values())
+        if self.shifted:
+            result.append(dataclasses.replace(splits["test"], name="test_ood", model=self.shifted))
+        return [*result, mixed] if self.test_interventional else result
+
 
 @dataclasses.dataclass(frozen=True)
-class Split:
-    """How to make one split. `keep` says which of each anchor's poses go into its record."""
+class Unpaired:
+    """A `regime.Regime` with soft interventions on a block of the joints (Theorem 1).
 
-    name: str
-    records: int
-    model: CausalModel
+    Attributes:
+        models: One for each value of `--block`.
+        cameras: One view each.
+    """
+
+    models: dict[str, SoftModel]
     cameras: tuple[Camera, ...]
-    keep: Literal["all", "observational", "one_intervention"]
-    renderer: str
-    seed: int
+    design = "unpaired"
 
+    def metadata(self, data: DataSettings) -> schema.Metadata:
+        model = self.models[data.block]
+        interventions = (f"soft_{number + 1}" for number in range(len(model.interventions)))
+        return schema.Metadata(
+            grouping="none",
+            **regime.camera_metadata(self.cameras),
+            environments=(schema.OBSERVATIONAL, *interventions),
+            paired=(),
+            joints=model.names,
+            block=model.targets,
+            optional_columns=("joints",),
+        )
 
-def splits(regime: Regime, data: DataSettings) -> list[Split]:
-    """The regime's splits. Those that score a model are always drawn by panda-gym."""
-    train = Split(
-        "train", data.anchors, regime.model, regime.cameras, "all", data.renderer, data.data_seed
-    )
-    like = dataclasses.replace
-    test = like(
-        train, name="test", records=data.test_poses, keep="observational", renderer="panda_gym"
-    )
-    result = [
-        train,
-        like(train, name="validation", records=data.validation_anchors),
-        like(test, name="calibration"),
-        test,
-    ]
-    if regime.shifted:
-        result.append(like(test, name="test_ood", model=regime.shifted))
-    if regime.test_interventional:
-        result.append(like(test, name="test_interventional", keep="one_intervention"))
-    return result
-
-
-@functools.lru_cache(maxsize=2)
-def _renderer(
-    name: str, cameras: tuple[Camera, ...], joints: tuple[str, ...]
-) -> Callable[[np.ndarray], np.ndarray]:
-    # Imported here so that reading a finished dataset loads neither PyBullet nor Numba.
-    from crl_keras.simulator import rasteriser, scene
-
-    world = scene.Scene(cameras, joints)
-    return rasteriser.FastRenderer(world).render if name == "fast" else world.render
-
-
-def record(split: Split, index: int) -> dict[str, Any]:
-    """Makes one record, as a function of its arguments alone."""
-    random = np.random.default_rng([split.seed, zlib.crc32(split.name.encode()), index])
-    poses = split.model.sample_anchor(random)
-    rows = {
-        "all": np.arange(len(poses)),
-        "observational": np.array([0]),
-        "one_intervention": np.array([1 + index % (len(poses) - 1)]),
-    }[split.keep].astype(np.int32)
-    render = _renderer(split.renderer, split.cameras, split.model.names)
-    return {
-        "name": f"{split.name}_{index}",
-        "views": schema.compress(render(poses[rows])),
-        "frame_index": rows,
-        "environment": (rows + 1) // 2,
-        "side": np.where(rows == 0, schema.UNPAIRED, (rows + 1) % 2),
-        "joints": poses[rows].astype(np.float32),
-    }
+    def splits(self, data: DataSettings) -> list[Split]:
+        return list(_splits(self.models[data.block], self.cameras, data).values())

@@ -1,17 +1,14 @@
-"""The paper's metrics, as functions of (N, size) arrays."""
+"""The metrics, as functions of (N, size) arrays."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.spatial import distance
-from sklearn import kernel_approximation, linear_model, metrics, preprocessing
+from sklearn import metrics, preprocessing
 
-from crl_keras.calibration import Calibration
-
-# The kernel's centres. With no more calibration poses than this, the regression is exact.
-_MOST_CENTRES = 1000
+from crl_keras.calibration import KernelRidge
 
 
 def correlation_matrix(latent: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -23,37 +20,38 @@ def correlation_matrix(latent: np.ndarray, angles: np.ndarray) -> np.ndarray:
     return first.T @ second / len(latent)
 
 
-def elementwise(calibration: Calibration, latent: np.ndarray, angles: np.ndarray) -> dict[str, Any]:
-    """MSE in rad^2 and MCC (Appendix D), for each joint and on average.
+def errors(estimated: np.ndarray, angles: np.ndarray) -> dict[str, Any]:
+    """MSE in rad^2, MCC (Appendix D) and R^2 of calibrated angles, by joint and on average.
 
-    Coordinate i is held to joint i, as Eq. 9 asks. Searching permutations could only raise the MCC.
+    With `KernelRidge` as the calibration, this R^2 is the predictability of Eq. 11.
     """
-    errors = np.mean((calibration(latent) - angles.astype(float)) ** 2, axis=0)
-    correlations = np.abs(np.diagonal(correlation_matrix(latent, angles)))
-    return {
-        "mse": float(errors.mean()),
-        "mcc": float(correlations.mean()),
-        "mse_per_joint": errors.tolist(),
-        "mcc_per_joint": correlations.tolist(),
+    per_joint = {
+        "mse": np.mean((estimated - angles.astype(float)) ** 2, axis=0),
+        "mcc": np.abs(np.diagonal(correlation_matrix(estimated, angles))),
+        "r2": metrics.r2_score(angles, estimated, multioutput="raw_values"),
+    }
+    return {name: float(values.mean()) for name, values in per_joint.items()} | {
+        f"{name}_per_joint": values.tolist() for name, values in per_joint.items()
     }
 
 
-def predictability(
-    fit_inputs: np.ndarray, fit_angles: np.ndarray, inputs: np.ndarray, angles: np.ndarray
-) -> np.ndarray:
-    """Each joint's R^2 given `inputs` (Eq. 11), by kernel ridge regression as in Appendix C.3.
+def leakage(active: np.ndarray, angles: np.ndarray, block: Sequence[int]) -> float:
+    """The R^2 gained in predicting the active coordinates when all joints join the block's.
 
-    Inputs are standardised, the RBF bandwidth is their median distance, and each joint's penalty is
-    chosen by leave-one-out cross-validation on the fitting set.
+    Both regressions are cross-validated on these very poses, so that neither has to extrapolate.
     """
-    fit_inputs, inputs = (x.reshape(len(x), -1).astype(float) for x in (fit_inputs, inputs))
-    scaler = preprocessing.StandardScaler().fit(fit_inputs)
-    fit_inputs, inputs = scaler.transform(fit_inputs), scaler.transform(inputs)
-    bandwidth = np.median(distance.pdist(fit_inputs[:_MOST_CENTRES])) or 1.0
-    kernel = kernel_approximation.Nystroem(
-        gamma=0.5 / bandwidth**2, n_components=min(len(fit_inputs), _MOST_CENTRES), random_state=0
-    )
-    ridge = linear_model.RidgeCV(np.logspace(-6, 2, 9), alpha_per_target=True)
-    ridge.fit(kernel.fit_transform(fit_inputs), fit_angles.astype(float))
-    predicted = ridge.predict(kernel.transform(inputs))
-    return metrics.r2_score(angles, predicted, multioutput="raw_values")
+    active = preprocessing.StandardScaler().fit_transform(active.astype(float))
+    without, with_all = (KernelRidge.fit(x, active).errors for x in (angles[:, block], angles))
+    return float(np.mean(without - with_all))
+
+
+def own_r2(estimated: np.ndarray, angles: np.ndarray) -> list[float]:
+    """For each joint, the share recovered of the variance that earlier joints leave unexplained.
+
+    In causal order, an estimate that merely guesses a joint from its parents scores 0 or less.
+    """
+    left = [np.var(angles[:, 0])] + [
+        KernelRidge.fit(angles[:, :joint], angles[:, [joint]]).errors[0]
+        for joint in range(1, angles.shape[1])
+    ]
+    return (1 - np.mean((estimated - angles) ** 2, axis=0) / np.array(left, float)).tolist()

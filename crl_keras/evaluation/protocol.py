@@ -5,17 +5,16 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+import keras
 import numpy as np
 
-from crl_keras import console
-from crl_keras.calibration import Calibration
+from crl_keras import calibration, console
+from crl_keras.calibration import Calibration, KernelRidge
 from crl_keras.data import reading, schema
-from crl_keras.data.reading import Columns
+from crl_keras.data.schema import Columns
 from crl_keras.evaluation import metrics
-from crl_keras.pipeline import Pipeline
-
-# The stages' outputs that have one coordinate for each joint.
-_ESTIMATES = ("head", "logits", "latent")
+from crl_keras.history import History
+from crl_keras.pipeline import Batched, Pipeline
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,13 +27,11 @@ class Evaluation:
 
 
 def _outputs(pipeline: Pipeline, dataset: reading.Dataset) -> dict[str, Columns]:
-    """Every stage's output, and the true joints, for each split but `train`."""
+    """For each split but `train`: every stage's output, all true `joints`, the block's `angles`."""
     stages = pipeline.batched(pipeline.stages)
     splits = [split for split in dataset.records if split != "train"]
     outputs = {}
-    with console.progress(
-        "Evaluating", sum(map(dataset.records.__getitem__, splits)), "poses"
-    ) as bar:
+    with console.progress("Evaluating", len(splits), "splits") as bar:
         for split in splits:
             batches = []
             for frames in dataset.frames(split, ["views", "joints", "side"]):
@@ -43,39 +40,78 @@ def _outputs(pipeline: Pipeline, dataset: reading.Dataset) -> dict[str, Columns]
                 if keep.any():
                     batch = stages({"views": frames["views"][keep]})
                     batches.append({**batch, "joints": frames["joints"][keep]})
-                    bar.update(keep.sum())
-            outputs[split] = {
-                name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]
-            }
+            columns = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
+            columns["angles"] = columns["joints"][:, dataset.metadata.block_columns]
+            columns["active"] = columns["latent"][:, : pipeline.ae2.active_size]
+            outputs[split] = columns
+            bar.update()
     return outputs
 
 
-def evaluate(pipeline: Pipeline, dataset: reading.Dataset) -> Evaluation:
+def _scored(
+    kind: type[Calibration], name: str, labelled: Columns, splits: dict[str, Columns]
+) -> dict[str, dict[str, Any]]:
+    """The errors on each split, once the column `name` is calibrated."""
+    fitted = kind.fit(labelled[name], labelled["angles"])
+    return {split: metrics.errors(fitted(c[name]), c["angles"]) for split, c in splits.items()}
+
+
+def _curves(
+    pipeline: Pipeline, history: History, design: str, labelled: Columns, test: Columns
+) -> dict[str, Any]:
+    """The scores that AE2 had on `test` as it trained, worked out afterwards from its history."""
+    encoder = keras.models.clone_model(pipeline.ae2.encoder)
+    encode = Batched(lambda batch: {"latent": encoder(batch["features"])}, 256)
+    points = []
+    for weights in history.encoders(encoder.weights):
+        encoder.set_weights(weights)
+        fit, held = (c | encode({"features": c["features"]}) for c in (labelled, test))
+        for columns in (fit, held):
+            columns["active"] = columns["latent"][:, : pipeline.ae2.active_size]
+        found = _scored(calibration.kind(design), "active", fit, {"test": held})["test"]
+        if design == "paired":
+            points.append({name: found[name] for name in ("mse", "mcc", "mcc_per_joint")})
+        else:
+            whole = _scored(KernelRidge, "latent", fit, {"test": held})["test"]
+            points.append({"active_r2": found["r2"], "latent_r2": whole["r2"]})
+    return {"step": history.steps, "phase": history.phases, "losses": history.losses} | {
+        name: [point[name] for point in points] for name in points[0]
+    }
+
+
+def evaluate(pipeline: Pipeline, history: History, dataset: reading.Dataset) -> Evaluation:
+    metadata = dataset.metadata
     outputs = _outputs(pipeline, dataset)
     labelled, test = outputs.pop("calibration"), outputs["test"]
-    calibrations = {
-        name: Calibration.fit(labelled[name], labelled["joints"])
-        for name in _ESTIMATES
-        if name in labelled
+    kind = calibration.kind(metadata.design)
+    earlier = [name for name in ("head", "logits") if name in labelled]
+    by_kernel = {
+        name: _scored(KernelRidge, name, labelled, outputs)
+        for name in ("features", *earlier, "latent")
     }
-    by_stage = {
-        name: {
-            split: metrics.elementwise(calibration, columns[name], columns["joints"])
-            for split, columns in outputs.items()
-        }
-        for name, calibration in calibrations.items()
-    }
+    fitted = kind.fit(labelled["active"], labelled["angles"])
+    splits = {}
+    for split, columns in outputs.items():
+        estimated, angles = fitted(columns["active"]), columns["angles"]
+        splits[split] = scores = metrics.errors(estimated, angles)
+        if kind is KernelRidge:
+            scores["active_r2"] = scores["r2"]
+            scores |= {f"{n}_r2": by_kernel[n][split]["r2"] for n in ("latent", "features")}
+        if metadata.block != metadata.joints and split != "validation":
+            block = metadata.block_columns
+            scores["leakage"] = metrics.leakage(columns["active"], columns["joints"], block)
+            scores["own_r2_per_joint"] = metrics.own_r2(estimated, angles)
     scores = {
-        "joints": list(dataset.metadata.joints),
-        **by_stage.pop("latent"),
-        "earlier_stages": by_stage,
-        "r2_per_joint": {
-            name: metrics.predictability(
-                labelled[name], labelled["joints"], test[name], test["joints"]
-            ).tolist()
-            for name in ("features", *calibrations)
+        "joints": list(metadata.block),
+        "active_size": pipeline.ae2.active_size,
+        **splits,
+        "earlier_stages": {
+            name: by_kernel[name] if kind is KernelRidge else _scored(kind, name, labelled, outputs)
+            for name in earlier
         },
+        "r2_per_joint": {name: found["test"]["r2_per_joint"] for name, found in by_kernel.items()},
         "score_difference_matrix": np.abs(test["score_differences"]).mean(axis=0).tolist(),
         "correlation_matrix": metrics.correlation_matrix(test["latent"], test["joints"]).tolist(),
+        "curves": _curves(pipeline, history, metadata.design, labelled, test),
     }
-    return Evaluation(scores, calibrations["latent"], test)
+    return Evaluation(scores, fitted, test)

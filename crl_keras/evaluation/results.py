@@ -6,8 +6,7 @@ import json
 import pathlib
 from typing import Any
 
-from crl_keras import folders
-from crl_keras.calibration import Calibration
+from crl_keras import calibration, folders
 from crl_keras.data import reading
 from crl_keras.evaluation import protocol
 from crl_keras.pipeline import Pipeline
@@ -20,8 +19,8 @@ def write(
 ) -> dict[str, Any]:
     """Returns the metrics. A run that has no calibration yet also gets the one fitted here."""
     record = run.record
-    calibrated = Calibration.load(run) is not None
-    evaluation = protocol.evaluate(pipeline, dataset)
+    calibrated = calibration.load(run) is not None
+    evaluation = protocol.evaluate(pipeline, run.history(), dataset)
     results = {
         "format_version": FORMAT_VERSION,
         **{name: record.flags[name] for name in ("regime", "preset", "method", "seed")},
@@ -29,11 +28,12 @@ def write(
         "hardware": record.hardware,
         "training_seconds": {name: stage.seconds for name, stage in record.stages.items()},
         **evaluation.scores,
+        **record.stages["ae2"].findings,
     }
     html = page.render(record, results, evaluation, pipeline, dataset)
     output_dir.mkdir(parents=True, exist_ok=True)
     if not calibrated:
-        evaluation.calibration.save(run)
+        calibration.save(evaluation.calibration, run)
     folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
     folders.write_text(output_dir / "report.html", html)
     return results
@@ -41,9 +41,15 @@ def write(
 
 def summary(results: dict[str, Any], output_dir: pathlib.Path) -> str:
     """A few lines for the terminal."""
-    lines = [
-        f"{split:20} MSE {scores['mse']:.4f} rad^2   MCC {scores['mcc']:.3f}"
-        for split, scores in results.items()
-        if split.startswith("test")
-    ]
+    lines = []
+    for split, scores in results.items():
+        if not split.startswith("test"):
+            continue
+        text = "MSE {mse:.4f} rad^2   MCC {mcc:.3f}"
+        if "active_r2" in scores:
+            text = "R^2: active {active_r2:.3f}, all {latent_r2:.3f}, features {features_r2:.3f}"
+        text += "   leakage {leakage:.3f}" if "leakage" in scores else ""
+        lines.append(f"{split:20} {text.format(**scores)}")
+    if "score_spectrum" in results:
+        lines.append(f"The score differences show a block of size {results['active_size']}.")
     return "\n".join([*lines, f"Report: {output_dir / 'report.html'}"])

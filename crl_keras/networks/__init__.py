@@ -3,6 +3,8 @@
 An architecture is a module with the functions `ae1`, `ldr` and `ae2`.
 """
 
-from crl_keras.networks import compact, paper
+from crl_keras.networks import compact, heads, paper
+
+__all__ = ["ARCHITECTURES", "heads"]
 
 ARCHITECTURES = {"compact": compact, "paper": paper}

@@ -13,9 +13,11 @@ from crl_keras.networks.sparse import SparseAE1
 from crl_keras.settings import NetworkSettings
 
 
-def _perceptron(inputs: Tensor, width: int, outputs: int) -> Tensor:
-    """A linear map, plus a smooth correction that starts at zero."""
+def _perceptron(inputs: Tensor, width: int, outputs: int, residuals: bool) -> Tensor:
+    """A linear map, plus a smooth correction that starts at zero; or a plain perceptron."""
     x = layers.Dense(width, activation="silu")(layers.Dense(width, activation="silu")(inputs))
+    if not residuals:
+        return layers.Dense(outputs, name="plain_output")(x)
     correction = layers.Dense(outputs, kernel_initializer="zeros", name="correction_output")(x)
     return layers.Add()([layers.Dense(outputs, name="linear_output")(inputs), correction])
 
@@ -28,26 +30,30 @@ def _units(features: np.ndarray, invert: bool = False) -> layers.Layer:
     )
 
 
-def _reader(features: np.ndarray, width: int, outputs: int, name: str) -> keras.Model:
+def _reader(
+    features: np.ndarray, width: int, outputs: int, name: str, residuals: bool = True
+) -> keras.Model:
     inputs = keras.Input(features.shape[1:])
-    return keras.Model(inputs, _perceptron(_units(features)(inputs), width, outputs), name=name)
+    read = _perceptron(_units(features)(inputs), width, outputs, residuals)
+    return keras.Model(inputs, read, name=name)
 
 
-def ae1(settings: NetworkSettings, image_shape: Sequence[int], head_pairs: int) -> AE1:
+def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
     sizes = (settings.cells, settings.cell_width, settings.width, settings.features)
-    return SparseAE1(image_shape, head_pairs, *sizes, name="ae1")
+    return SparseAE1(image_shape, head, *sizes, name="ae1")
 
 
-def ldr(settings: NetworkSettings, features: np.ndarray, pairs: int) -> keras.Model:
-    """From Y to one logit a pair. `features` is a sample of Y."""
-    return _reader(features, settings.width, pairs, "ldr")
+def ldr(settings: NetworkSettings, features: np.ndarray, contrasts: int) -> keras.Model:
+    """From Y to one logit a contrast. `features` is a sample of Y."""
+    return _reader(features, settings.width, contrasts, "ldr")
 
 
-def ae2(settings: NetworkSettings, features: np.ndarray, latent_size: int) -> AE2:
-    latent = keras.Input((latent_size,))
-    decoded = _perceptron(latent, settings.width, features.shape[1])
+def ae2(settings: NetworkSettings, features: np.ndarray, latent_size: int, active_size: int) -> AE2:
+    latent, residuals = keras.Input((latent_size,)), settings.residuals == "on"
+    decoded = _perceptron(latent, settings.width, features.shape[1], residuals)
     return AE2(
-        _reader(features, settings.width, latent_size, "encoder"),
+        _reader(features, settings.width, latent_size, "encoder", residuals),
         keras.Model(latent, _units(features, invert=True)(decoded), name="decoder"),
+        active_size,
         name="ae2",
     )

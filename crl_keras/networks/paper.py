@@ -16,7 +16,7 @@ from crl_keras.settings import NetworkSettings
 _GROUPS = 32
 
 
-def _level(x: Tensor, width: int) -> Tensor:
+def _level(x: Tensor, width: int, residuals: bool) -> Tensor:
     """Conv, then ResBlockGN twice."""
     x = layers.Conv2D(width, 3, padding="same")(x)
     for _ in range(2):
@@ -24,19 +24,21 @@ def _level(x: Tensor, width: int) -> Tensor:
         for _ in range(2):
             branch = layers.ReLU()(layers.GroupNormalization(_GROUPS, epsilon=1e-6)(branch))
             branch = layers.Conv2D(width, 3, padding="same")(branch)
-        x = layers.Add()([x, branch])
+        x = layers.Add()([x, branch]) if residuals else branch
     return x
 
 
-def _down(x: Tensor, widths: Sequence[int], last: int) -> Tensor:
+def _down(x: Tensor, widths: Sequence[int], last: int, residuals: bool = True) -> Tensor:
     for width, out in zip(widths, [*widths[:-1], last], strict=True):
-        x = layers.Conv2D(out, 3, 2, padding="same", activation="relu")(_level(x, width))
+        x = _level(x, width, residuals)
+        x = layers.Conv2D(out, 3, 2, padding="same", activation="relu")(x)
     return x
 
 
-def _up(x: Tensor, widths: Sequence[int], channels: int) -> Tensor:
+def _up(x: Tensor, widths: Sequence[int], channels: int, residuals: bool = True) -> Tensor:
     for width in widths:
-        x = layers.Conv2DTranspose(width, 4, 2, padding="same", activation="relu")(_level(x, width))
+        x = _level(x, width, residuals)
+        x = layers.Conv2DTranspose(width, 4, 2, padding="same", activation="relu")(x)
     return layers.Conv2D(channels, 3, padding="same", activation="relu")(x)
 
 
@@ -46,9 +48,9 @@ class PaperAE1(AE1):
 
     inference_batch = 4
 
-    def __init__(self, image_shape: Sequence[int], head_pairs: int, **kwargs: Any) -> None:
+    def __init__(self, image_shape: Sequence[int], head: keras.Layer | None, **kwargs: Any) -> None:
         cameras, height, width, channels = image_shape
-        super().__init__(image_shape, (height // 16, width // 16, cameras), head_pairs, **kwargs)
+        super().__init__(image_shape, (height // 16, width // 16, cameras), head, **kwargs)
         view = keras.Input((height, width, channels))
         self.encoder = keras.Model(view, _down(view, (64, 128, 256, 512), last=1), name="encoder")
         code = keras.Input((*self.feature_shape[:2], 1))
@@ -72,15 +74,15 @@ class PaperAE1(AE1):
         return ops.cast(views, self.compute_dtype) / 255
 
 
-def ae1(settings: NetworkSettings, image_shape: Sequence[int], head_pairs: int) -> AE1:
-    return PaperAE1(image_shape, head_pairs, name="ae1")
+def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
+    return PaperAE1(image_shape, head, name="ae1")
 
 
-def ldr(settings: NetworkSettings, features: np.ndarray, pairs: int) -> keras.Model:
-    """Table 16: a separate classifier for each pair, side by side."""
+def ldr(settings: NetworkSettings, features: np.ndarray, contrasts: int) -> keras.Model:
+    """Table 16: a separate classifier for each contrast, side by side."""
     inputs = keras.Input(features.shape[1:])
     logits = []
-    for _ in range(pairs):
+    for _ in range(contrasts):
         x = inputs
         for width in (32, 64, 128):
             x = layers.Conv2D(width, 3, activation="relu")(x)
@@ -88,15 +90,18 @@ def ldr(settings: NetworkSettings, features: np.ndarray, pairs: int) -> keras.Mo
     return keras.Model(inputs, layers.Concatenate()(logits), name="ldr")
 
 
-def ae2(settings: NetworkSettings, features: np.ndarray, latent_size: int) -> AE2:
+def ae2(settings: NetworkSettings, features: np.ndarray, latent_size: int, active_size: int) -> AE2:
     """Table 17."""
     inputs = keras.Input(features.shape[1:])
-    encoded = layers.Dense(latent_size)(layers.Flatten()(_down(inputs, (64, 128, 256), last=256)))
+    residuals = settings.residuals == "on"
+    x = _down(inputs, (64, 128, 256), 256, residuals)
+    encoded = layers.Dense(latent_size)(layers.Flatten()(x))
     latent = keras.Input((latent_size,))
     x = layers.Reshape((1, 1, 256))(layers.Dense(256, activation="relu")(latent))
-    decoded = _up(x, (512, 256, 128), channels=features.shape[-1])
+    decoded = _up(x, (512, 256, 128), features.shape[-1], residuals)
     return AE2(
         keras.Model(inputs, encoded, name="encoder"),
         keras.Model(latent, decoded, name="decoder"),
+        active_size,
         name="ae2",
     )

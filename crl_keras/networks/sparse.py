@@ -44,14 +44,14 @@ class SparseAE1(AE1):
     def __init__(
         self,
         image_shape: Sequence[int],
-        head_pairs: int,
+        head: keras.Layer | None,
         cells: int,
         cell_width: int,
         width: int,
         features: int,
         **kwargs: Any,
     ) -> None:
-        super().__init__(image_shape, (features,), head_pairs, **kwargs)
+        super().__init__(image_shape, (features,), head, **kwargs)
         self.cells, self.cell_width, self.width = cells, cell_width, width
         self.cameras, self.rows, self.columns = (
             image_shape[0],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import matplotlib
 import numpy as np
@@ -50,14 +50,32 @@ def scatter(true: np.ndarray, estimated: np.ndarray, titles: Sequence[str]) -> s
 
 @_plain_text
 def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
-    """A table of numbers, shaded by their size from 0 to 1."""
-    figure = Figure(figsize=(0.7 * len(columns), 0.45 * len(rows)))
+    """A table of numbers, shaded by their size from 0 to 1, or to the largest."""
+    top, widest = max(1.0, np.abs(values).max()), max(map(len, columns))
+    figure = Figure(figsize=(max(0.7, 0.075 * widest) * len(columns), 0.32 * len(rows)))
     axes = figure.add_axes((0, 0, 1, 1))
-    axes.imshow(np.abs(values), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.imshow(np.abs(values), cmap="Blues", vmin=0, vmax=top, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
-        colour = "white" if abs(value) > 0.6 else "black"
+        colour = "white" if abs(value) > 0.6 * top else "black"
         axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour)
     axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    return _address(figure)
+
+
+Line = tuple[Sequence[float], Sequence[float]]
+
+
+@_plain_text
+def lines(panels: Mapping[str, Mapping[str, Line]], x_label: str) -> str:
+    """One panel for each quantity, by name, holding one line of (x, y) for each label."""
+    figure = Figure(figsize=(3.6 * len(panels), 3.2), layout="constrained")
+    for index, (title, curves) in enumerate(panels.items()):
+        axes = figure.add_subplot(1, len(panels), index + 1)
+        for label, (x, y) in curves.items():
+            axes.plot(x, y, marker="o", markersize=3, label=label)
+        axes.set(title=title, xlabel=x_label)
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize=8)
     return _address(figure)

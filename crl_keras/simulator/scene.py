@@ -21,7 +21,7 @@ with silenced():
 _Vector = Sequence[float]
 
 JOINTS = tuple(f"joint_{number}" for number in range(1, 8))
-_BASE = (-0.6, 0.0, 0.0)
+_BASE, _BASE_LINK = (-0.6, 0.0, 0.0), -1
 # Seven joints, then the two closed fingers.
 _REST = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.79, 0.0, 0.0)
 # Fixed inside panda-gym's `render`.
@@ -48,8 +48,8 @@ def _matrices(positions: Sequence[_Vector], quaternions: Sequence[_Vector]) -> n
 class Scene:
     """panda-gym's Panda on the Reach task's table, seen by `cameras`.
 
-    A pose gives the angles of `joints`, in radians; every other joint stays at rest. Poses are set
-    directly, with no physics and no joint limits.
+    A pose gives the angles of `joints`, in radians; every other joint stays at rest. Only `drive`
+    uses physics. Elsewhere poses are set directly, with no joint limits.
     """
 
     def __init__(self, cameras: Sequence[Camera], joints: Sequence[str] = JOINTS[:6]) -> None:
@@ -73,6 +73,43 @@ class Scene:
             self._set(pose)
             images.append([self._draw(camera) for camera in self.cameras])
         return np.array(images)
+
+    def limits(self) -> np.ndarray:
+        """The URDF's lowest and highest angles, (joints, 2)."""
+        return np.array([self._client.getJointInfo(self._body, j)[8:10] for j in self._moving])
+
+    def collides(self, pose: np.ndarray) -> bool:
+        """Whether a link other than the base reaches into the table or the floor."""
+        self._set(pose)
+        return any(
+            point[3] != _BASE_LINK
+            for index in range(1, self._client.getNumBodies())
+            for point in self._client.getClosestPoints(
+                self._body, self._client.getBodyUniqueId(index), 0.0
+            )
+        )
+
+    def drive(
+        self, start: np.ndarray, goal: np.ndarray, most_frames: int, tolerance: float
+    ) -> np.ndarray | None:
+        """Steers from rest at `start` towards `goal`, with a proportional gain of 1 (Appendix C.1).
+
+        Returns:
+            The (frames, joints) poses, `start` first, until every joint is within `tolerance` of
+            its goal. None if the arm hits the table or the floor on the way.
+        """
+        self._set(start)
+        target = self._angles(goal)[: len(JOINTS)]
+        angles, poses = self._angles(start)[: len(JOINTS)], [start]
+        while len(poses) < most_frames and np.abs(goal - poses[-1]).max() > tolerance:
+            self._robot.set_action(np.clip(target - angles, -1, 1))
+            self._simulation.step()
+            if any(point[8] < 0 or point[9] for point in self._client.getContactPoints(self._body)):
+                return None
+            states = self._client.getJointStates(self._body, range(len(JOINTS)))
+            angles = np.array([state[0] for state in states])
+            poses.append(angles[self._moving])
+        return np.array(poses)
 
     def visuals(self) -> list[Visual]:
         """The robot's meshes; `link` indexes the result of `link_frames`."""
@@ -111,10 +148,13 @@ class Scene:
         self._client.resetBasePositionAndOrientation(self._body, *placed)
         return grey, _FAR * _NEAR / (_FAR - (_FAR - _NEAR) * np.reshape(buffer, (size, size)))
 
-    def _set(self, pose: np.ndarray) -> None:
+    def _angles(self, pose: np.ndarray) -> np.ndarray:
         angles = np.array(_REST)
         angles[self._moving] = pose
-        self._robot.set_joint_angles(angles)
+        return angles
+
+    def _set(self, pose: np.ndarray) -> None:
+        self._robot.set_joint_angles(self._angles(pose))
 
     def _draw(self, camera: Camera) -> np.ndarray:
         return to_grey(

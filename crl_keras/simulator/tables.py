@@ -1,10 +1,17 @@
-"""The paper's pose distributions: Tables 3 to 6 and the equations of Appendix D.1.2."""
+"""The benchmark's pose distributions: the paper's Tables 3 to 6, and our own for Theorem 1."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
-from crl_keras.simulator.distributions import CausalModel, Joint, TruncatedNormal
+from crl_keras.simulator.distributions import (
+    CausalModel,
+    Gaussian,
+    Joint,
+    SoftModel,
+    TruncatedNormal,
+)
 
 _CENTRED = (-1.5, 1.5)
 _POSITIVE = (0.0, 3.0)
@@ -67,3 +74,52 @@ TABLE_6 = CausalModel(
         for joint in TABLE_4.joints
     )
 )
+
+# Where episodes start and end. Joint 4 keeps to what its controller can reach.
+EPISODE_RANGES = {
+    "joint_1": _POSITIVE,
+    "joint_2": _CENTRED,
+    "joint_3": _CENTRED,
+    "joint_4": (-3.0, 0.0),
+    "joint_5": _CENTRED,
+    "joint_6": _POSITIVE,
+}
+
+# Figure 8 with Gaussian noise, of Table 6's means and variances.
+GAUSSIAN_FIGURE_8 = {
+    joint.name: Gaussian(joint.noise[0].mean, joint.noise[0].variance ** 0.5, joint.parents)
+    for joint in TABLE_6.joints
+}
+
+# One row for each environment, and one column for each joint of a block. A shift moves the mean of
+# the joint's noise, in its standard deviations; a joint at 0 is left alone.
+_SHIFTS = (
+    (1.0, 1.5, 0.5),
+    (-1.0, 0.0, 1.0),
+    (0.5, -1.5, 1.0),
+    (1.0, -1.5, -1.0),
+    (-1.0, 1.5, -0.5),
+    (-0.5, 1.5, 1.0),
+    (0.5, 0.0, -1.0),
+    (-1.0, -1.5, -1.0),
+)
+# A shifted joint also has its noise and its parents' weights multiplied by these.
+_DEVIATIONS = (0.8, 0.9, 0.7, 0.8, 0.9, 0.7, 0.8, 0.9)
+_WEIGHTS = (0.8, 1.0, 1.2, 1.1, 0.9, 1.1, 1.0, 0.8)
+
+
+def soft_model(block: Sequence[int], environments: int = len(_SHIFTS)) -> SoftModel:
+    """Soft interventions on up to three joints, by number. Two take the outer columns."""
+    interventions = []
+    for row, deviation, weight in zip(_SHIFTS[:environments], _DEVIATIONS, _WEIGHTS, strict=False):
+        changed = {}
+        for number, shift in zip(block, row[:: 2 if len(block) == 2 else 1], strict=True):
+            usual = GAUSSIAN_FIGURE_8[f"joint_{number}"]
+            if shift:
+                changed[f"joint_{number}"] = Gaussian(
+                    usual.mean + shift * usual.deviation,
+                    deviation * usual.deviation,
+                    {parent: weight * edge for parent, edge in usual.parents.items()},
+                )
+        interventions.append(changed)
+    return SoftModel(GAUSSIAN_FIGURE_8, tuple(interventions))

@@ -18,7 +18,7 @@ from crl_keras.settings import Settings
 from crl_keras.training import loop, stages
 
 
-def _hardware() -> str:
+def hardware() -> str:
     gpus = [
         tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")
         for gpu in tf.config.list_physical_devices("GPU")
@@ -26,31 +26,38 @@ def _hardware() -> str:
     return ", ".join([f"{joblib.cpu_count()} {platform.machine()} CPU cores", *gpus])
 
 
-def run(settings: Settings, path: pathlib.Path) -> dict[str, Any]:
-    """Trains into the run folder `path`, and returns the contents of its metrics.json."""
+def run(
+    settings: Settings, path: pathlib.Path, encoded: dict[str, stages.Tables] | None = None
+) -> dict[str, Any]:
+    """Trains into the run folder `path`, and returns the contents of its metrics.json.
+
+    Passing one dictionary as `encoded` to several runs lets them share AE1's features.
+    """
     placement = settings.placement
     source = RunFolder(placement.reuse_from) if placement.reuse_from else None
     strategy = loop.choose_strategy(placement.strategy)
     # Everything that can be refused is, before minutes go into the data.
-    metadata = catalogue.builder_class(settings.dataset).REGIME.metadata
-    pairs = len(metadata.paired)
-    if 0 < settings.networks.latent_size < pairs:
-        raise InputError(f"--latent_size must be at least {pairs}, one for each intervened joint.")
+    metadata = catalogue.builder_class(settings.dataset).REGIME.metadata(settings.data)
+    if metadata.design != settings.design:
+        raise InputError(
+            f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "
+            f"{settings.design} data. Choose it with --regime."
+        )
+    stages.known_active_size(settings, metadata)
     for phase in settings.phases:
-        size = stages.poses_a_step(phase, len(metadata.cameras), pairs)
-        loop.check_divisible(phase, size, strategy)
+        loop.check_divisible(phase, stages.poses_a_step(phase, metadata), strategy)
 
     data_dir = catalogue.data_folder(placement.data_dir)
     dataset = catalogue.ensure(settings.dataset, settings.data, data_dir, placement.workers)
     dataset.verify()
     identity = catalogue.identity(settings.dataset, settings.data)
     with RunFolder.training(
-        path, settings, identity, data_dir, dataset.metadata, _hardware()
+        path, settings, identity, data_dir, dataset.metadata, hardware()
     ) as folder:
         if source:
             shared = ", ".join(folder.reuse(source)) or "no stage, since the settings differ,"
             print(f"Reusing {shared} from {source.path}", file=sys.stderr)
-        pipeline = stages.Trainer(settings, dataset, folder, strategy).run()
+        pipeline = stages.Trainer(settings, dataset, folder, strategy, encoded).run()
         scores = results.write(folder, pipeline, dataset, path)
         folder.finish()
     return scores

@@ -16,11 +16,12 @@ from crl_keras import console
 from crl_keras.errors import InputError, TrainingError
 from crl_keras.networks.base import Tensor, Tensors
 from crl_keras.settings import Phase, Schedule
-from crl_keras.training.inputs import Batches
+from crl_keras.training.batches import Batches
 
 # Steps run in one traced call: as many as take about this long, which hides Python's overhead.
 _SECONDS_A_CALL = 0.5
-_VALIDATIONS, _VALIDATION_BATCHES = 10, 16
+# A phase is watched this many times. It is validated then too, if enough steps have passed.
+_WATCHES, _STEPS_A_VALIDATION, _VALIDATION_BATCHES = 8, 500, 16
 
 
 def choose_strategy(name: str) -> tf.distribute.Strategy:
@@ -32,11 +33,12 @@ def choose_strategy(name: str) -> tf.distribute.Strategy:
 
 
 def check_divisible(phase: Phase, size: int, strategy: tf.distribute.Strategy) -> None:
-    replicas = strategy.num_replicas_in_sync
-    if size == 0 or size % replicas:
+    replicas, clip = strategy.num_replicas_in_sync, phase.schedule.clip
+    if size == 0 or size % (replicas * clip):
+        clips = f" in clips of {clip} frames" if clip > 1 else ""
         raise InputError(
             f"--{phase.name}_batch_size gives {size} poses a step, which do not divide "
-            f"evenly among {replicas} replica(s)."
+            f"evenly among {replicas} replica(s){clips}."
         )
 
 
@@ -98,7 +100,7 @@ class _Steps:
         strategy: tf.distribute.Strategy,
         phase: Phase,
         network: keras.Model,
-        terms: Callable[[Tensors], object],
+        terms: Callable[[Phase, Tensors], object],
     ) -> None:
         self._strategy, self._phase, self._terms = strategy, phase, terms
         self._variables = network.trainable_variables
@@ -108,7 +110,7 @@ class _Steps:
         self.validate = self._repeated(lambda batch: self._over_pieces(self._values, batch))
 
     def _values(self, batch: Tensors) -> Tensor:
-        computed = self._terms(batch)
+        computed = self._terms(self._phase, batch)
         return tf.stack([getattr(computed, name)() for name in self._phase.weights])
 
     def _gradients(self, batch: Tensors) -> tuple[Tensor, list[Tensor]]:
@@ -125,9 +127,10 @@ class _Steps:
 
     def _over_pieces(self, function: Callable[[Tensors], Any], batch: Tensors) -> Any:
         """The mean of `function` over the micro-batches, run one after another."""
-        size = next(iter(batch.values())).shape[0]
-        most = self._phase.schedule.micro_batch or size
-        count = next(n for n in range(math.ceil(size / most), size + 1) if size % n == 0)
+        schedule = self._phase.schedule
+        clips = next(iter(batch.values())).shape[0] // schedule.clip
+        most = math.ceil(schedule.micro_batch / schedule.clip) or clips
+        count = next(n for n in range(math.ceil(clips / most), clips + 1) if clips % n == 0)
         if count == 1:
             return function(batch)
         pieces = {name: tf.stack(tf.split(column, count)) for name, column in batch.items()}
@@ -166,10 +169,11 @@ def train(
     strategy: tf.distribute.Strategy,
     phase: Phase,
     network: keras.Model,
-    terms: Callable[[Tensors], object],
+    terms: Callable[[Phase, Tensors], object],
     batches: Batches,
-    validation: Batches,
+    validation: Batches | None,
     log_dir: pathlib.Path,
+    watch: Callable[[int, dict[str, float]], None] | None = None,
 ) -> dict[str, float]:
     """Trains `network` for one phase.
 
@@ -177,13 +181,15 @@ def train(
         strategy: The strategy in whose scope `network` was made.
         phase: The schedule, and the terms with their weights.
         network: Whose trainable weights change.
-        terms: From a batch, an object that has a method for each term.
+        terms: From the phase and a batch, an object that has a method for each term.
         batches: The training batches.
         validation: Held-out batches, which are only logged.
         log_dir: For TensorBoard.
+        watch: Called at the start and at intervals, with the steps since its last call and the
+            terms' latest values.
 
     Returns:
-        Each term's last value on the held-out batches.
+        Each term's last value on the held-out batches, if there are any.
 
     Raises:
         TrainingError: If a term or a weight stops being finite.
@@ -191,10 +197,10 @@ def train(
     steps = _Steps(strategy, phase, network, terms)
     total = phase.schedule.steps
     iterator = iter(_distribute(strategy, batches, total))
-    # Short phases validate less, so that it never takes more than a small share of the time.
-    interval = max(math.ceil(total / _VALIDATIONS), 500)
+    interval = math.ceil(total / _WATCHES)
     held_out_batches = min(_VALIDATION_BATCHES, math.ceil(total / 20))
-    held_out = _distribute(strategy, validation, held_out_batches)
+    held_out = _distribute(strategy, validation, held_out_batches) if validation else None
+    last: dict[str, float] = {}
     writer = tf.summary.create_file_writer(str(log_dir))
 
     def log(split: str, values: np.ndarray) -> dict[str, float]:
@@ -208,17 +214,26 @@ def train(
             tf.summary.scalar(f"{phase.name}/{split}/{name}", value, step=done)
         return named
 
-    done, count = 0, 1
+    done, count, watched, validated = 0, 1, 0, 0
+    if watch:
+        watch(0, {})
     with writer.as_default(), console.progress(f"Training {phase.name}", total, "steps") as bar:
         while done < total:
             count = min(count, total - done, interval - done % interval)
             started = time.monotonic()
             values = steps.train(iterator, count)
             done += count
-            bar.set_postfix(log("train", values), refresh=False)
+            latest = log("train", values)
+            bar.set_postfix(latest, refresh=False)
             bar.update(count)
             count = math.ceil(count * _SECONDS_A_CALL / max(time.monotonic() - started, 0.01))
-            if done % interval == 0 or done == total:
+            if done % interval and done < total:
+                continue
+            if watch:
+                watch(done - watched, latest)
+                watched = done
+            if held_out is not None and (done - validated >= _STEPS_A_VALIDATION or done == total):
                 last = log("validation", steps.validate(iter(held_out), held_out_batches))
+                validated = done
     writer.close()
     return last

@@ -6,32 +6,60 @@ import functools
 import time
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from crl_keras import networks, scores
-from crl_keras.data import reading
-from crl_keras.data.reading import Columns
+from crl_keras.data import reading, schema
+from crl_keras.errors import InputError
+from crl_keras.history import History
+from crl_keras.networks import heads
 from crl_keras.networks.base import AE1, Tensors
 from crl_keras.pipeline import Batched, Pipeline
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Phase, Settings
-from crl_keras.training import inputs, loop, terms
+from crl_keras.training import active_block, contrasts, inputs, loop, storage, terms
+from crl_keras.training.batches import Augmentation, Batches
 
 # A table for each of `train` and `validation`.
-Tables = dict[str, Columns]
+Tables = dict[str, storage.Table]
+
+# Frames whose features set the units of the LDR and AE2.
+_SAMPLE = 200_000
 
 
-def poses_a_step(phase: Phase, cameras: int, pairs: int) -> int:
-    """Appendix D.2 counts AE1's batch in images, and the LDR's for each pair's classifier."""
+def poses_a_step(phase: Phase, metadata: schema.Metadata) -> int:
+    """Appendix D.2 counts AE1's batch in images, and the LDR's for each contrast's classifier."""
     size = phase.schedule.batch_size
-    return {"ae1": size // cameras, "ldr": size * pairs, "ae2": size}[phase.stage]
+    per_stage = {"ae1": size // len(metadata.cameras), "ldr": size * len(metadata.contrasts)}
+    return per_stage.get(phase.stage, size)
+
+
+def known_active_size(settings: Settings, metadata: schema.Metadata) -> int | None:
+    """The size of the active block, unless it is to be found. Fails if it cannot fit."""
+    given, count = settings.networks.active_size, len(metadata.contrasts)
+    if given == "auto":
+        return None
+    size = len(metadata.block) if given == "known" else int(given)
+    if size > count:
+        raise InputError(f"--active_size must be at most {count}, the number of interventions.")
+    _check_latent_size(settings, size)
+    return size
+
+
+def _check_latent_size(settings: Settings, active_size: int) -> None:
+    if 0 < settings.networks.latent_size < active_size:
+        raise InputError(f"--latent_size must be at least {active_size}, the active block's size.")
 
 
 class Trainer:
-    """Trains the stages that `folder` does not hold yet, and saves each as it finishes."""
+    """Trains the stages that `folder` does not hold yet, and saves each as it finishes.
+
+    `encoded` keeps the last AE1's features, so that runs which share that AE1 read no image again.
+    """
 
     def __init__(
         self,
@@ -39,36 +67,41 @@ class Trainer:
         dataset: reading.Dataset,
         folder: RunFolder,
         strategy: tf.distribute.Strategy,
+        encoded: dict[str, Tables] | None = None,
     ) -> None:
-        self._settings, self._dataset = settings, dataset
+        self._settings, self._dataset, self._metadata = settings, dataset, dataset.metadata
         self._folder, self._strategy = folder, strategy
+        self._encoded = {} if encoded is None else encoded
         self._architecture = networks.ARCHITECTURES[settings.networks.architecture]
-        self._pairs = len(dataset.metadata.paired)
 
     def run(self) -> Pipeline:
         if not self._folder.has_stage("ae2"):
-            self._ae2(*self._ldr(self._ae1()))
+            recipe = self._folder.recipes["ae1"]
+            if not (self._folder.has_stage("ae1") and recipe in self._encoded):
+                self._encoded.clear()
+                self._encoded[recipe] = self._ae1()
+            self._ae2(*self._ldr(self._encoded[recipe]))
         return self._folder.pipeline()
 
     def _ae1(self) -> Tables:
-        """Returns the features Y, and the head's logits if there is a head."""
+        """Returns the labels, the features Y, and the head's estimates if there is a head."""
         frames = {split: inputs.Frames(self._dataset, split) for split in ("train", "validation")}
 
         def make() -> AE1:
-            head_pairs = self._pairs if self._settings.has_head else 0
-            shape = self._dataset.metadata.image_shape
-            return self._architecture.ae1(self._settings.networks, shape, head_pairs)
+            sizes, metadata = self._settings.networks, self._metadata
+            head = heads.head(metadata, sizes) if self._settings.has_head else None
+            return self._architecture.ae1(sizes, metadata.image_shape, head)
 
         ae1 = self._network("ae1", make)
         if not self._folder.has_stage("ae1"):
             ae1.adapt(frames["train"].sample)
-        tables = {split: split_frames.table(ae1) for split, split_frames in frames.items()}
+        tables = {split: found.table(ae1.prepare) for split, found in frames.items()}
         self._fit("ae1", ae1, functools.partial(terms.AE1Terms, ae1), tables, ae1.augmentation)
 
         def encode(batch: Tensors) -> Tensors:
             features = ae1.encode(batch)
-            head = {"head": ae1.head_logits(features)} if ae1.head_pairs else {}
-            return {"features": features, "pair": batch["pair"], "side": batch["side"], **head}
+            head = {"head": ae1.head_logits(features)} if ae1.head else {}
+            return {"features": features, **head} | {n: batch[n] for n in frames["train"].labels}
 
         return _apply(Batched(encode, ae1.inference_batch), tables, "Encoding")
 
@@ -77,15 +110,14 @@ class Trainer:
         make = functools.partial(
             self._architecture.ldr,
             self._settings.networks,
-            tables["train"]["features"],
-            self._pairs,
+            tables["train"]["features"][:_SAMPLE],
+            len(self._metadata.contrasts),
         )
         ldr = self._network("ldr", make)
-        paired = {
-            split: {name: column[table["pair"] >= 0] for name, column in table.items()}
-            for split, table in tables.items()
-        }
-        self._fit("ldr", ldr, functools.partial(terms.LDRTerms, ldr), paired)
+        if not self._folder.has_stage("ldr"):
+            design = self._metadata.design
+            examples = {split: contrasts.examples(design, table) for split, table in tables.items()}
+            self._fit("ldr", ldr, functools.partial(terms.LDRTerms, ldr), examples)
 
         def differentiate(batch: Tensors) -> Tensors:
             features = batch["features"]
@@ -95,15 +127,28 @@ class Trainer:
         return ldr, _apply(Batched(differentiate, 1024), tables, "Scoring")
 
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
-        sizes = self._settings.networks
-        make = functools.partial(
-            self._architecture.ae2,
-            sizes,
-            tables["train"]["features"],
-            sizes.latent_size or self._pairs,
+        sizes, findings = self._settings.networks, {}
+        active_size = known_active_size(self._settings, self._metadata)
+        if active_size is None:
+            spectrum = active_block.spectrum(tables["train"])
+            findings["score_spectrum"] = spectrum.tolist()
+            active_size = active_block.size(spectrum)
+            _check_latent_size(self._settings, active_size)
+        latent_size = sizes.latent_size or active_size
+
+        # Under Eq. 9 the logits are left as they are: a latent equal to them has J_g^T d^i = e_i.
+        guess = np.asarray
+        if self._metadata.design != "paired":
+            logits = tables["train"]["logits"][:_SAMPLE]
+            guess = active_block.first_guess(logits, active_size, latent_size).transform
+        tables = {split: t | {"first_guess": guess(t["logits"][:])} for split, t in tables.items()}
+
+        features = tables["train"]["features"][:_SAMPLE]
+        ae2 = self._network(
+            "ae2", lambda: self._architecture.ae2(sizes, features, latent_size, active_size)
         )
-        ae2 = self._network("ae2", make)
-        self._fit("ae2", ae2, functools.partial(terms.AE2Terms, ldr, ae2), tables)
+        stage_terms = functools.partial(terms.AE2Terms, ldr, ae2)
+        self._fit("ae2", ae2, stage_terms, tables, history=History(), findings=findings)
 
     def _network(self, stage: str, make: Callable[[], keras.Model]) -> keras.Model:
         """The stage's finished network, or else a new one whose weights the seed decides."""
@@ -117,9 +162,11 @@ class Trainer:
         self,
         stage: str,
         network: keras.Model,
-        stage_terms: Callable[[Tensors], object],
+        stage_terms: Callable[[Phase, Tensors], object],
         tables: Tables,
-        augmentation: Callable[[np.random.Generator, int], Columns] | None = None,
+        augmentation: Augmentation | None = None,
+        history: History | None = None,
+        findings: dict[str, Any] | None = None,
     ) -> None:
         if self._folder.has_stage(stage):
             return
@@ -128,23 +175,25 @@ class Trainer:
         for phase in self._settings.phases:
             if phase.stage != stage:
                 continue
-            size = poses_a_step(phase, len(self._dataset.metadata.cameras), self._pairs)
+            size = poses_a_step(phase, self._metadata)
             seed = (self._settings.seed, zlib.crc32(phase.name.encode()))
             batches, validation = (
-                inputs.Batches(tables[split], size, seed, augmentation)
+                Batches(tables[split], size, seed, augmentation, phase.schedule.clip)
                 for split in ("train", "validation")
             )
+            watch = functools.partial(history.add, network.encoder, phase.name) if history else None
             logs = self._folder.fresh_logs(phase.name)
             held_out[phase.name] = loop.train(
-                self._strategy, phase, network, stage_terms, batches, validation, logs
+                self._strategy, phase, network, stage_terms, batches, validation, logs, watch
             )
-        self._folder.save_stage(stage, network, time.monotonic() - started, held_out)
+        seconds = time.monotonic() - started
+        self._folder.save_stage(stage, network, seconds, held_out, findings or {}, history)
 
 
 def _apply(function: Batched, tables: Tables, verb: str) -> Tables:
     return {
-        split: inputs.collect(
-            function.batches(table), np.arange(len(table["pair"])), f"{verb} {split}"
+        split: storage.collect(
+            function.batches(table), np.arange(len(table["contrast"])), f"{verb} {split}"
         )
         for split, table in tables.items()
     }

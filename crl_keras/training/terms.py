@@ -7,52 +7,76 @@ need is cached, and what no term needs is never computed.
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import keras
 import tensorflow as tf
 from keras import ops
 
-from crl_keras import losses, scores
+from crl_keras import losses, motion, scores
 from crl_keras.networks.base import AE1, AE2, Tensor, Tensors
+from crl_keras.settings import Phase
 
 
 class AE1Terms:
-    """Reads the columns of `ae1.prepare` and `ae1.augmentation`, `pair` and `side`."""
+    """Reads the columns of `ae1.prepare`, `ae1.augmentation` and `inputs.Frames`."""
 
-    def __init__(self, ae1: AE1, batch: Tensors) -> None:
-        self._ae1, self._batch = ae1, batch
+    def __init__(self, ae1: AE1, phase: Phase, batch: Tensors) -> None:
+        self._ae1, self._batch, self._clip = ae1, batch, phase.schedule.clip
+        self._head: Any = ae1.head
         self._features, self._pixel_error = ae1.training_pass(batch)
 
     def image_reconstruction(self) -> Tensor:
         return self._pixel_error
 
     def environment(self) -> Tensor:
-        logits = self._ae1.environment_logits(self._features)
-        return losses.environment(logits, self._batch["pair"], self._batch["side"])
+        logits = self._head.classify(self._ae1.flat(self._features))
+        return losses.environment(logits, self._batch["contrast"], self._batch["side"])
 
     def side(self) -> Tensor:
         logits = self._ae1.head_logits(self._features)
-        return losses.log_ratio(logits, self._batch["pair"], self._batch["side"])
+        return losses.log_ratio(logits, self._batch["contrast"], self._batch["side"])
+
+    def displacement(self) -> Tensor:
+        return self._motion.displacement()
+
+    def straightness(self) -> Tensor:
+        return self._motion.straightness()
+
+    def stillness(self) -> Tensor:
+        return self._motion.stillness()
+
+    def axis(self) -> Tensor:
+        return self._motion.axis(self._head.axes())
+
+    @functools.cached_property
+    def _motion(self) -> motion.Motion:
+        codes = self._head.codes(self._ae1.flat(self._features))
+        return motion.Motion(
+            ops.reshape(codes, (-1, self._clip, *codes.shape[1:])),
+            ops.reshape(self._batch["time"], (-1, self._clip)),
+            ops.take(self._head.incidence(), self._batch["contrast"][:: self._clip], axis=0),
+        )
 
 
 class LDRTerms:
-    """Reads `features`, `pair` and `side` of interventional poses, and `head` if there is one."""
+    """Reads `features`, `contrast` and `side`, and `head` if there is one."""
 
-    def __init__(self, ldr: keras.Model, batch: Tensors) -> None:
+    def __init__(self, ldr: keras.Model, phase: Phase, batch: Tensors) -> None:
         self._batch = batch
         self._logits = ldr(batch["features"])
 
     def log_ratio(self) -> Tensor:
-        return losses.log_ratio(self._logits, self._batch["pair"], self._batch["side"])
+        return losses.log_ratio(self._logits, self._batch["contrast"], self._batch["side"])
 
     def head_match(self) -> Tensor:
         return losses.squared_distance(self._logits, self._batch["head"])
 
 
 class AE2Terms:
-    """Reads `features`, and the frozen LDR's `logits` and score `differences` at them."""
+    """Reads `features`, the frozen LDR's `logits` and score `differences`, and `first_guess`."""
 
-    def __init__(self, ldr: keras.Model, ae2: AE2, batch: Tensors) -> None:
+    def __init__(self, ldr: keras.Model, ae2: AE2, phase: Phase, batch: Tensors) -> None:
         self._ldr, self._ae2, self._batch = ldr, ae2, batch
         self._latent = ae2.encoder(batch["features"])
 
@@ -60,25 +84,31 @@ class AE2Terms:
         return losses.squared_distance(self._decoded[0], self._batch["features"])
 
     def sparsity(self) -> Tensor:
-        context = tf.distribute.get_replica_context()
-        return losses.sparsity(self._decoded[1], functools.partial(context.all_reduce, "MEAN"))
+        return losses.sparsity(self._decoded[1], _across_replicas)
+
+    def block_sparsity(self) -> Tensor:
+        return losses.block_sparsity(self._decoded[1], self._ae2.active_size, _across_replicas)
+
+    def scale(self) -> Tensor:
+        return losses.scale(self._latent, _across_replicas)
 
     def logit_reconstruction(self) -> Tensor:
         """Keeps the decoder on the data, where the sparsity loss means what the theory says."""
         return losses.squared_distance(self._ldr(self._decoded[0]), self._batch["logits"])
 
     def encoder_fit(self) -> Tensor:
-        """The logits are left unscaled, because a latent equal to them has J_g^T d^i = e_i."""
-        return losses.squared_distance(self._active(), self._batch["logits"])
+        active = self._latent[:, : self._ae2.active_size]
+        return losses.squared_distance(active, self._batch["first_guess"])
 
     def decoder_fit(self) -> Tensor:
-        logits = self._batch["logits"]
-        latent = ops.concatenate([logits, self._latent[:, logits.shape[1] :]], axis=1)
+        nuisance = self._latent[:, self._ae2.active_size :]
+        latent = ops.concatenate([self._batch["first_guess"], nuisance], axis=1)
         return losses.squared_distance(self._ae2.decoder(latent), self._batch["features"])
-
-    def _active(self) -> Tensor:
-        return self._latent[:, : self._batch["logits"].shape[1]]
 
     @functools.cached_property
     def _decoded(self) -> tuple[Tensor, Tensor]:
         return scores.pull_back(self._ae2.decoder, self._latent, self._batch["differences"])
+
+
+def _across_replicas(mean: Tensor) -> Tensor:
+    return tf.distribute.get_replica_context().all_reduce("MEAN", mean)

@@ -7,4 +7,4 @@ from crl_keras.simulator import cameras, tables
 class Builder(builder.PandaBuilder):
     """Joints 2, 4 and 6, which move in the image plane of one camera (Table 3)."""
 
-    REGIME = stills.Regime(tables.TABLE_3, cameras.SIDE_CAMERA)
+    REGIME = stills.Paired(tables.TABLE_3, cameras.SIDE_CAMERA)

@@ -1,0 +1,58 @@
+"""What every baseline is given."""
+
+from __future__ import annotations
+
+import dataclasses
+import pathlib
+import zlib
+from collections.abc import Callable, Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from crl_keras import folders
+from crl_keras.data import reading
+from crl_keras.networks.base import Tensors
+from crl_keras.settings import Phase, Schedule, Settings
+from crl_keras.training import inputs, loop, storage
+from crl_keras.training.batches import Augmentation, Batches
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """The dataset and settings of the run to compare with, and a folder for finished networks."""
+
+    settings: Settings
+    dataset: reading.Dataset
+    folder: pathlib.Path
+
+    def kept(self, name: str, train: Callable[[], keras.Model]) -> keras.Model:
+        """The network of that name, trained now unless the folder holds it."""
+        file = self.folder / f"{name}.keras"
+        if not file.exists():
+            keras.utils.set_random_seed(zlib.crc32(f"{self.settings.seed} {name}".encode()))
+            network = train()
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with folders.replacing(file) as scratch:
+                network.save(scratch)
+        return keras.saving.load_model(file, compile=False, safe_mode=True)
+
+    def angles(self, frames: inputs.Frames) -> np.ndarray:
+        """The true angles of the training `frames`, in their order."""
+        return self.dataset.read("train", ["joints"])["joints"][np.argsort(frames.rank)]
+
+    def fit(
+        self,
+        name: str,
+        network: keras.Model,
+        terms: Callable[[Phase, Tensors], object],
+        weights: Mapping[str, float],
+        schedule: Schedule,
+        batches: tuple[storage.Table, int, Augmentation | None],
+    ) -> None:
+        """Trains on one device. `batches` is the table, the poses a step and their augmentation."""
+        table, size, augmentation = batches
+        drawn = Batches(table, size, (self.settings.seed,), augmentation)
+        phase, logs = Phase(name, schedule, weights), self.folder / "logs" / name
+        loop.train(tf.distribute.get_strategy(), phase, network, terms, drawn, None, logs)

@@ -1,0 +1,48 @@
+"""AE2's encoder at intervals through its training.
+
+The curves of Figures 2 to 6 and 13 to 16 are scored from this once training is over, so no true
+angle is ever in reach of a choice inside a run.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import pathlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass
+class History:
+    """Each list has an entry for each snapshot. `steps` counts on from one phase to the next."""
+
+    phases: list[str] = dataclasses.field(default_factory=list)
+    steps: list[int] = dataclasses.field(default_factory=list)
+    losses: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    weights: list[np.ndarray] = dataclasses.field(default_factory=list)
+
+    def add(self, encoder: Any, phase: str, steps: int, losses: dict[str, float]) -> None:
+        """Takes a snapshot of a Keras model, `steps` after the last."""
+        self.phases.append(phase)
+        self.steps.append(steps + (self.steps[-1] if self.steps else 0))
+        self.losses.append(losses)
+        self.weights.append(np.concatenate([w.ravel() for w in encoder.get_weights()]))
+
+    def encoders(self, variables: Sequence[Any]) -> Iterator[list[np.ndarray]]:
+        """Each snapshot's weights, in the shapes of `variables`."""
+        ends = np.cumsum([np.prod(variable.shape) for variable in variables])
+        for flat in self.weights:
+            parts = np.split(flat, ends[:-1])
+            yield [part.reshape(v.shape) for part, v in zip(parts, variables, strict=True)]
+
+    def save(self, path: pathlib.Path) -> None:
+        np.savez(path, log=json.dumps([self.phases, self.steps, self.losses]), weights=self.weights)
+
+    @classmethod
+    def load(cls, path: pathlib.Path) -> History:
+        with np.load(path, allow_pickle=False) as stored:
+            phases, steps, losses = json.loads(str(stored["log"]))
+            return cls(phases, steps, losses, list(stored["weights"]))

@@ -1,0 +1,78 @@
+"""Regenerates a table or figure of the paper, or one of ours, as HTML and CSV.
+
+    python -m crl_keras.reproduce --list
+    python -m crl_keras.reproduce --experiment=table1,figure9 --preset=quick
+    python -m crl_keras.reproduce --experiment=all
+
+Runs are kept and shared, stage by stage. Repeating an interrupted command goes on from there.
+"""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from crl_keras import command_line, console, folders
+from crl_keras.errors import InputError
+from crl_keras.experiments.catalogue import EXPERIMENTS
+
+# The flags of `train` that apply to every run.
+_PASSED_ON = ("preset", "method", "data_dir", "strategy", "workers")
+
+
+def _flags() -> flags.FlagValues:
+    values = flags.FlagValues()
+    flags.DEFINE_list("experiment", [], "Names from --list, or `all`.", values)
+    flags.DEFINE_bool("list", False, "Lists the experiments.", values)
+    flags.DEFINE_list("seeds", "0,1,2", "Headlines take all (0,1,2); other rows the first.", values)
+    flags.DEFINE_string("output_dir", "", "Takes the results. Default: results/PRESET.", values)
+    flags.DEFINE_string("runs_dir", "runs", "Holds the runs. Default: runs/, like train.", values)
+    training = command_line.training_flags()
+    for name in _PASSED_ON:
+        values[name] = training[name]
+    return values
+
+
+def _chosen(typed: Sequence[str]) -> list[str]:
+    names = [name.lower().replace(" ", "") for name in typed]
+    if not names:
+        raise InputError("Name an experiment with --experiment. --list shows them.")
+    for name in names:
+        if name not in {*EXPERIMENTS, "all"}:
+            close = difflib.get_close_matches(name, EXPERIMENTS, n=1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise InputError(f"There is no experiment {name!r}. {hint}--list shows them.")
+    return list(EXPERIMENTS if "all" in names else dict.fromkeys(names))
+
+
+def main(arguments: Sequence[str]) -> None:
+    values = command_line.parse(_flags(), arguments)
+    if values.list:
+        print("\n".join(f"{name:14} {entry.title}" for name, entry in EXPERIMENTS.items()))
+        return
+    names = _chosen(values.experiment)
+    passed = [f"--{name}={values[name].value}" for name in _PASSED_ON if values[name].present]
+    runs = [command_line.resolve([*passed, f"--seed={seed}"]) for seed in values.seeds]
+    if not runs:
+        raise InputError("--seeds must list at least one seed.")
+    preset = runs[0].preset + (f"_{values.method}" if values["method"].present else "")
+    output_dir = folders.local(values.output_dir or f"results/{preset}", "output folder")
+    runs_dir = folders.local(values.runs_dir, "folder of runs")
+    folders.require_writable(output_dir, "output folder")
+    folders.require_writable(runs_dir, "folder of runs")
+
+    command_line.start_tensorflow(runs[0].networks.architecture)
+    from crl_keras.experiments import results, workspace
+
+    work = workspace.Workspace(passed, list(dict.fromkeys(run.seed for run in runs)), runs_dir)
+    with console.progress("Reproducing", len(names), "experiments") as bar:
+        for name in names:
+            bar.write(str(results.write(name, EXPERIMENTS[name], work, output_dir)), sys.stdout)
+            bar.update()
+
+
+if __name__ == "__main__":
+    command_line.run(main, __doc__, _flags())

@@ -1,0 +1,46 @@
+"""The two classes of each of the LDR's logits, for each design of experiment."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from crl_keras.training import inputs
+from crl_keras.training.storage import Table
+
+
+def examples(design: str, table: Table) -> Table:
+    """The LDR's table. Logit `contrast` is to be the log-density of `side` 0 over that of 1."""
+    rows, labels = {"paired": _sides, "unpaired": _observational, "video": _halves}[design](table)
+    return {name: column[rows] for name, column in table.items()} | labels
+
+
+def _sides(table: Table) -> tuple[np.ndarray, Table]:
+    """q against q-bar (Section 4.2)."""
+    return np.flatnonzero(table["contrast"] >= 0), {}
+
+
+def _observational(table: Table) -> tuple[np.ndarray, Table]:
+    """Each intervention against the observational poses (Eq. 4)."""
+    contrast = table["contrast"]
+    intervened, observed = np.flatnonzero(contrast >= 0), np.flatnonzero(contrast < 0)
+    every = np.unique(contrast[intervened])
+    rows = np.concatenate([intervened, np.tile(observed, len(every))])
+    return rows, {
+        "contrast": np.concatenate([contrast[intervened], np.repeat(every, len(observed))]),
+        "side": (contrast[rows] < 0).astype(np.int32),
+    }
+
+
+def _halves(table: Table) -> tuple[np.ndarray, Table]:
+    """Each episode's second half against its first (Appendix C.2).
+
+    When moves go both ways, the halves have nearly one distribution. So if AE1 has a head, an
+    episode over which the head's estimate falls is taken backwards.
+    """
+    episode, rows = table["episode"], np.arange(len(table["episode"]))
+    first, last = (ends[episode] for ends in inputs.episode_ends(episode))
+    side = rows - first < (last + 1 - first) // 2
+    if "head" in table:
+        estimate = table["head"][rows][rows, table["contrast"]]
+        side ^= estimate[last] < estimate[first]
+    return rows, {"side": side.astype(np.int32)}

@@ -1,0 +1,74 @@
+"""Tables of frames. A column too large for memory is kept in a scratch file and streamed."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from crl_keras import console
+from crl_keras.data.schema import Columns
+from crl_keras.errors import InputError
+
+MOST_BYTES_IN_MEMORY = 2**29
+
+# Each column is an array or a `DiskColumn`, with a row for each frame.
+Table = dict[str, Any]
+
+
+class DiskColumn:
+    """Rows in a nameless file, which goes when the column or the process does.
+
+    Rows are read one by one and not mapped, so that they never count as the process's memory.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        needed, folder = len(self) * self._row_bytes, tempfile.gettempdir()
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise InputError(
+                f"Training needs {needed / 1e9:.1f} GB of scratch space, and {folder} has "
+                f"{free / 1e9:.1f} GB. Set TMPDIR to a folder with more."
+            )
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        wanted = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
+        values = np.empty((len(wanted), *self.shape[1:]), self.dtype)
+        for row, buffer in zip(wanted, values.reshape(len(wanted), -1), strict=True):
+            os.preadv(self._file.fileno(), [buffer.data], row * self._row_bytes)
+        return values
+
+    def __setitem__(self, rows: np.ndarray, values: np.ndarray) -> None:
+        for row, value in zip(rows.tolist(), values, strict=True):
+            self._file.seek(row * self._row_bytes)
+            self._file.write(value.tobytes())
+        self._file.flush()
+
+
+def collect(batches: Iterable[Columns], rows: np.ndarray, description: str) -> Table:
+    """Joins batches, putting the i-th example at `rows[i]`, without holding anything twice."""
+    table: Table = {}
+    done = 0
+    with console.progress(description, len(rows), "poses") as bar:
+        for batch in batches:
+            for name, column in batch.items():
+                if name not in table:
+                    small = len(rows) * column[0].nbytes <= MOST_BYTES_IN_MEMORY
+                    make = np.empty if small else DiskColumn
+                    table[name] = make((len(rows), *column.shape[1:]), column.dtype)
+                table[name][rows[done : done + len(column)]] = column
+            done += len(column)
+            bar.update(len(column))
+    return table

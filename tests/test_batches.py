@@ -1,0 +1,79 @@
+"""Tables, the batches drawn from them, and the LDR's classes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crl_keras.errors import InputError
+from crl_keras.training import contrasts, storage
+from crl_keras.training.batches import Batches
+
+lengths = st.lists(st.integers(2, 12), min_size=1, max_size=6)
+
+
+def episodes(counts):
+    return {
+        "episode": np.repeat(np.arange(len(counts)), counts),
+        "place": np.concatenate([np.arange(count) for count in counts]),
+        "contrast": np.repeat(np.arange(len(counts)) % 2, counts),
+    }
+
+
+@given(length=st.integers(1, 40), size=st.integers(1, 50), step=st.integers(0, 30))
+def test_a_batch_depends_on_its_step_alone_and_an_epoch_holds_each_row_once(length, size, step):
+    def batches():
+        noise = lambda random, count: {"noise": random.random(count)}  # noqa: E731
+        return Batches({"row": np.arange(length)}, size, (3,), noise)
+
+    running = batches()
+    history = [running(earlier) for earlier in range(step + length)]
+    np.testing.assert_equal(batches()(step), history[step])
+    rows = np.concatenate([batch["row"] for batch in history])
+    assert sorted(rows[:length]) == list(range(length))
+
+
+@given(counts=lengths, clip=st.integers(2, 5), step=st.integers(0, 30))
+def test_a_clip_is_one_episode_in_order(counts, clip, step):
+    batch = Batches(episodes(counts), clip * len(counts), (0,), clip=clip)(step)
+    episode, place = (batch[name].reshape(-1, clip) for name in ("episode", "place"))
+    assert (episode == episode[:, :1]).all()
+    assert sorted(episode[:, 0]) == list(range(len(counts)))
+    assert (np.diff(place) >= 0).all()
+    assert (place[:, -1] > place[:, 0]).all()
+
+
+@given(counts=lengths, step=st.integers(0, 30))
+def test_the_ldr_takes_one_frame_from_each_half(counts, step):
+    batch = Batches(contrasts.examples("video", episodes(counts)), 8, (0,), clip=2)(step)
+    assert batch["side"].tolist() == [1, 0] * 4
+
+
+def test_a_head_turns_falling_episodes_round():
+    table = episodes([4, 4])
+    table["head"] = np.c_[table["place"], -table["place"]]
+    assert contrasts.examples("video", table)["side"].tolist() == [1, 1, 0, 0, 0, 0, 1, 1]
+
+
+def test_each_unpaired_intervention_faces_all_the_observational_poses():
+    table = {"contrast": np.array([-1, 0, 1, -1, 1, 0]), "row": np.arange(6)}
+    found = contrasts.examples("unpaired", table)
+    for contrast, own in [(0, {1, 5}), (1, {2, 4})]:
+        for side, rows in [(0, own), (1, {0, 3})]:
+            chosen = (found["contrast"] == contrast) & (found["side"] == side)
+            assert sorted(found["row"][chosen]) == sorted(rows)
+
+
+@given(seed=st.integers(0, 1000), shape=st.sampled_from([(7,), (7, 3), (7, 2, 5)]))
+def test_a_column_on_disk_reads_like_an_array(seed, shape):
+    random = np.random.default_rng(seed)
+    array, order = random.normal(size=shape).astype(np.float32), random.permutation(7)
+    column = storage.DiskColumn(shape, array.dtype)
+    column[order] = array[order]
+    for rows in (random.integers(7, size=9), slice(2, 100), slice(None, None, 3)):
+        np.testing.assert_array_equal(column[rows], array[rows])
+
+
+def test_too_little_scratch_space_is_named():
+    with pytest.raises(InputError, match="Set TMPDIR"):
+        storage.DiskColumn((10**9, 10**9), np.dtype(np.uint8))

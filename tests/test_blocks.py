@@ -1,0 +1,167 @@
+"""Eq. 10, and learning from video."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from running import TINY, close, on_two_replicas, stored, train, trained, weights
+
+import crl_keras
+from crl_keras import command_line, motion
+from crl_keras.data import reading, schema
+from crl_keras.errors import InputError
+from crl_keras.evaluation import metrics
+from crl_keras.experiments import synthetic
+from crl_keras.run_folder import RunFolder
+from crl_keras.simulator import tables
+from crl_keras.training import active_block
+
+VIDEO = ("--regime=embodied", *TINY)
+TOY = schema.Metadata("episode", ("a",), (32, 32, 1), ("x", "y"), (), ("x", "y"), ("x", "y"), ())
+
+
+def blob(places):
+    """A bright spot at each of (N, 2) places, from 0 to 1."""
+    offsets = np.indices((32, 32)) - (5 + 22 * places)[:, :, None, None]
+    return (20 + 220 * np.exp(-np.sum(offsets**2, axis=1) / 12)).astype(np.uint8)[
+        :, None, ..., None
+    ]
+
+
+def toy_episodes(count, hidden=None):
+    """The spot slides along one axis, in either direction."""
+    random = np.random.default_rng(count)
+    for index in range(count):
+        places = np.tile(random.random(2), (6, 1))
+        ends = random.permutation([random.uniform(0, 0.4), random.uniform(0.6, 1)])
+        places[:, index % 2] = np.linspace(*ends, 6)
+        yield {
+            "views": blob(places),
+            "frame_index": np.arange(6, dtype=np.int32),
+            "environment": np.full(6, index % 2, np.int32),
+            "side": np.full(6, -1, np.int32),
+            **(hidden(places) if hidden else {}),
+        }
+
+
+def toy(folder, count, hidden=None):
+    optional = {"optional_columns": ("direction", "joints") if hidden else ()}
+    splits = {"train": toy_episodes(count, hidden), "validation": toy_episodes(4, hidden)}
+    return stored(folder, schema.Metadata(**vars(TOY) | optional), splits)
+
+
+@pytest.fixture(scope="module")
+def video_dir(tmp_path_factory, data_dir):
+    path = tmp_path_factory.mktemp("runs") / "video"
+    train(path, data_dir, *VIDEO)
+    return path
+
+
+def test_guided_learns_from_video_and_owes_that_to_the_motion_terms(tmp_path):
+    flags = [*VIDEO, "--cells=12", "--width=32", "--cell_width=16", "--latent_size=4"]
+    flags += ["--ae1_steps=600", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
+    flags += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100"]
+    dataset, places = toy(tmp_path / "data", 300), np.random.default_rng(1).random((200, 2))
+
+    def recovered(name, *more):
+        latent = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
+        return np.abs(np.diagonal(metrics.correlation_matrix(latent.encode(blob(places)), places)))
+
+    assert recovered("on").min() > 0.95
+    off = [f"--{term}_weight=0" for term in ("displacement", "straightness", "stillness", "axis")]
+    assert recovered("off", *off).min() < 0.8
+
+
+@pytest.mark.parametrize("method", ["guided", "paper"])
+def test_joints_and_directions_never_reach_the_weights(method, tmp_path):
+    def truth(places):
+        direction = np.full(6, np.sign(np.sum(places[-1] - places[0])), np.int32)
+        return {"joints": places.astype(np.float32), "direction": direction}
+
+    flags = (*VIDEO, "--cells=12", f"--method={method}")
+    with_them, without = (
+        weights(trained(toy(tmp_path / name, 8, hidden), tmp_path / name / "run", *flags).path)
+        for name, hidden in [("with", truth), ("without", None)]
+    )
+    np.testing.assert_array_equal(with_them, without)
+
+
+def test_replicas_and_micro_batches_change_nothing_on_video(data_dir, video_dir, tmp_path):
+    flags = (f"--data_dir={data_dir}", f"--model_dir={tmp_path}", "--ae1_micro_batch=5")
+    on_two_replicas(*VIDEO, *flags)
+    for stage in ("ae1", "ldr", "ae2"):
+        assert close(weights(tmp_path, [stage]), weights(video_dir, [stage]))
+
+
+def test_a_block_run_predicts_what_it_reports(video_dir, data_dir):
+    reported = json.loads((video_dir / "metrics.json").read_text())
+    dataset = reading.Dataset(data_dir / RunFolder(video_dir).record.dataset)
+    test, estimator = dataset.read("test", ["views", "joints"]), crl_keras.load(video_dir)
+    assert estimator.encode(test["views"]).shape == (12, 16)
+    assert estimator.active_block == list(range(6))
+    found = metrics.errors(estimator.predict(test["views"]), test["joints"])["r2"]
+    assert found == pytest.approx(reported["test"]["active_r2"], abs=1e-3)
+    assert estimator.predict(test["views"][:0]).shape == (0, 6)
+    curves = reported["curves"]
+    assert (curves["step"][0], curves["step"][-1]) == (0, 40 + 6)
+    assert curves["active_r2"][-1] == pytest.approx(found, abs=1e-3)
+    assert curves["active_r2"][0] != curves["active_r2"][-1]
+
+
+def test_a_damaged_history_or_kernel_is_named(video_dir, tmp_path):
+    run = shutil.copytree(video_dir, tmp_path / "run")
+    (run / "ae2_history.npz").write_bytes(b"PK")
+    with pytest.raises(InputError, match=r"ae2_history\.npz is damaged"):
+        RunFolder(run).history()
+    kernel = json.loads((run / "calibration.json").read_text())
+    (run / "calibration.json").write_text(json.dumps(kernel | {"centres": kernel["centres"][1:]}))
+    with pytest.raises(InputError, match=r"calibration\.json is damaged"):
+        crl_keras.load(run)
+
+
+@given(seed=st.integers(0, 1000), bend=st.floats(0.1, 1), drift=st.floats(0.1, 1))
+def test_the_motion_terms_are_least_for_a_straight_unit_move_either_way(seed, bend, drift):
+    random = np.random.default_rng(seed)
+    time = np.float32([[0, 0.5, 1]] * 2)
+    axes = np.linalg.qr(random.normal(size=(3, 3)))[0].astype(np.float32)
+    ideal = np.tile(random.normal(size=(2, 1, 2, 3)), (1, 3, 1, 1)).astype(np.float32)
+    ideal[:, :, 0] += (time**0.7 * [[1], [-1]])[..., None] * axes[0]
+
+    def terms(codes):
+        found = motion.Motion(codes, time, np.float32([[1, 0]] * 2))
+        values = found.displacement(), found.straightness(), found.stillness(), found.axis(axes[:2])
+        return np.array(values)
+
+    np.testing.assert_allclose(terms(ideal), [0, 0, 0.1, 0], atol=1e-4)
+    assert terms(ideal * np.float32(1 + bend))[0] > 0.01
+    bent, drifting = ideal.copy(), ideal.copy()
+    bent[:, 1, 0] += bend * axes[1]
+    drifting[:, 2, 1] += drift * axes[2]
+    assert terms(bent)[1] > 0.01
+    assert terms(drifting)[2] > 0.15
+
+
+@pytest.mark.parametrize("block", [(2, 3, 4), (2, 4), (4,)])
+def test_the_blocks_size_is_the_rank_of_noisy_score_differences_along_the_data(block):
+    model, random = tables.soft_model(block), np.random.default_rng(0)
+    table = synthetic.observe(model, np.concatenate([model.sample(random) for _ in range(500)]))
+    # Features have spare dimensions, in which an estimated score difference may be anything.
+    table["features"] = np.pad(table["features"], [(0, 0), (0, 4)])
+    differences = np.pad(table["differences"], [(0, 0), (0, 0), (0, 4)])
+    table["differences"] = differences + random.normal(size=differences.shape) * (
+        [0.02] * 6 + [5] * 4
+    )
+    assert active_block.size(active_block.spectrum(table)) == len(block)
+
+
+def test_equation_10_finds_the_block_and_reconstruction_alone_does_not():
+    settings = command_line.resolve(["--regime=partial_block", "--ae2_steps=700"])
+    found = synthetic.run("conditions hold", settings)
+    assert found["active_r2"] > 0.95
+    assert found["leakage"] < 0.03
+    off = synthetic.run("conditions hold", settings, synthetic.WEIGHTS | {"block_sparsity": 0.0})
+    assert off["active_r2"] < 0.8
+    assert off["leakage"] > 0.2

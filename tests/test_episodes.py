@@ -1,0 +1,81 @@
+"""The video builders, in the real physics."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from crl_keras import command_line
+from crl_keras.data import catalogue, regime
+from crl_keras.simulator import cameras, scene
+
+LOW = np.array([0, -1.5, -1.5, -3, -1.5, 0])
+HIGH = np.array([2.9671, 1.5, 1.5, 0, 1.5, 3])
+INTO_THE_TABLE = np.array([0, 1.5, 0, -1.5, 0, 1.5])
+UPRIGHT = np.array([0, 0, 0, -1.5, 0, 1.5])
+
+
+@pytest.fixture(scope="module")
+def world():
+    return scene.Scene(cameras.TWO_CAMERAS)
+
+
+def train_split(name, preset="paper"):
+    data = command_line.preset_data(name, preset)
+    return catalogue.builder_class(f"panda_{name}").REGIME.splits(data)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "off_target"), [("embodied", [0], 0.05), ("embodied_multi", [0, 2], 0.1)]
+)
+def test_episodes_follow_appendix_c(world, name, steps, off_target):
+    split = train_split(name)
+    assert split.records == 6 * 4000
+    records = [split.record(index) for index in range(24)]
+    for index, record in enumerate(records):
+        poses, targets = record["joints"], [(index + step) % 6 for step in steps]
+        assert record["frame_index"].tolist() == list(range(len(poses)))
+        assert 30 <= len(poses) <= 40
+        assert set(record["environment"]) == {index % 6}
+        moved = poses[-1] - poses[0]
+        assert np.abs(moved[targets]).min() > 0.35
+        assert 0 < np.abs(np.delete(moved, targets)).max() < off_target
+        assert set(record["direction"]) == {np.sign(moved[targets[0]])}
+        assert np.abs(np.diff(poses, axis=0)).max() < 0.0505
+        assert ((poses > LOW - 0.01) & (poses < HIGH + 0.01)).all()
+        assert not any(map(world.collides, poses))
+    assert {record["direction"][0] for record in records} == {-1, 1}
+
+
+def test_an_episode_is_the_same_whatever_came_before_and_a_smaller_preset_thins_it():
+    whole = train_split("embodied").record(5)
+    regime.scene.cache_clear()
+    thinned = train_split("embodied", "default").record(5)
+    np.testing.assert_array_equal(thinned["joints"], whole["joints"][thinned["frame_index"]])
+    assert thinned["frame_index"][[0, -1]].tolist() == [0, len(whole["joints"]) - 1]
+
+
+def test_the_table_and_the_floor_reject_a_pose_and_a_path(world):
+    assert world.collides(INTO_THE_TABLE)
+    assert not world.collides(UPRIGHT)
+    assert world.drive(UPRIGHT, INTO_THE_TABLE, 100, 0.1) is None
+
+
+def test_the_controller_is_proportional_and_stops_near_its_goal(world):
+    goal = UPRIGHT + [1.5, 0, 0, 0, 0, 0]  # noqa: RUF005
+    left = goal[0] - world.drive(UPRIGHT, goal, 100, 0.1)[:, 0]
+    np.testing.assert_allclose(-np.diff(left), 0.05 * np.minimum(left[:-1], 1), rtol=0.2)
+    assert left[-1] <= 0.1 < left[-2]
+
+
+def test_the_splits_that_score_hold_one_frame_an_episode_drawn_by_panda_gym(world, tmp_path):
+    data = command_line.preset_data("embodied", "smoke")
+    data = dataclasses.replace(data, episodes=1, test_poses=6)
+    dataset = catalogue.ensure("panda_embodied", data, tmp_path, workers=1)
+    assert dataset.records == {"train": 6, "validation": 6, "calibration": 6, "test": 6}
+    angles = [dataset.read(split, ["joints"])["joints"] for split in dataset.records]
+    assert len(np.unique(np.concatenate(angles), axis=0)) == 4 * 6 * 2 + 6 * 2
+    test = dataset.read("test", ["views", "joints", "environment", "frame_index"])
+    assert test["environment"].tolist() == list(range(6))
+    assert len(set(test["frame_index"])) > 2
+    np.testing.assert_array_equal(test["views"][:2], world.render(test["joints"][:2]))
