@@ -25,6 +25,9 @@ _CORNERS = ((1, 1), (1, 3), (3, 1), (3, 3))
 # this many, and at least this multiple of the view's median noise (four standard deviations).
 _THRESHOLD, _NOISE_MARGIN = 10.0, 6.0
 _EXPOSURE_STRIDE = 5
+# A cell with fewer foreground pixels than this, in it and its eight neighbours, holds only specks.
+# One speck far from the arm would otherwise win the pooling with a response never trained.
+_SPECK = 31.5
 _FREQUENCIES = np.pi * np.array([0.5, 1.0, 2.0, 4.0], np.float32)
 _PLACE_FEATURES = 2 + 4 * len(_FREQUENCIES)
 # For each view of a training step: busy cells that are hidden from the encoder for the decoder to
@@ -92,6 +95,10 @@ class SparseAE1(AE1):
         busy = ops.reshape(ops.cast(foreground, "float32"), (-1, _CELL))
         busy = ops.matmul(busy, ops.ones((_CELL, 1)))
         busy = ops.sum(ops.reshape(busy, (-1, self.rows, _CELL, self.columns)), axis=2)
+        around = 9 * ops.average_pool(
+            ops.pad(busy[..., None], [(0, 0), (1, 1), (1, 1), (0, 0)]), 3, 1
+        )
+        busy *= ops.cast(around[..., 0] > _SPECK, "float32")
         # The fraction breaks ties, which back ends would otherwise each do in their own way.
         busy = ops.reshape(busy, (-1, self.grid)) - np.linspace(0, 0.5, self.grid, dtype="float32")
         places = ops.cast(ops.top_k(busy, self.cells)[1], "int32")
