@@ -45,7 +45,7 @@ def _small(width: int, depth: int, steps: int) -> Size:
 
 SIZES = {
     "smoke": _small(8, 1, 4),
-    "quick": _small(48, 2, 3000),
+    "quick": _small(48, 2, 2000),
     "default": _small(64, 3, 8000),
     "large": _small(96, 4, 20_000),
     # ViT-Huge, with ten epochs of the two-camera data in batches of 32 images.
@@ -121,7 +121,7 @@ class _Pretraining:
             for name in ("crop", "target", "context")
         )
         images = ops.reshape(views, (-1, *views.shape[2:]))
-        images = tf.image.crop_and_resize(images, crop, tf.range(len(crop)), views.shape[2:4])
+        images = tf.image.crop_and_resize(images, crop, tf.range(crop.shape[0]), views.shape[2:4])
         patches = _patches(images[:, None])
         wanted = ops.stop_gradient(self._slow([patches, ops.ones_like(target)]))
         seen = self._networks.encoder([patches, context]) * context[..., None]

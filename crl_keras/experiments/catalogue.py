@@ -258,7 +258,7 @@ EXPERIMENTS = {
         "scores",
         tuple(
             Row(f"strength {x}", _run("assumption_matched", strength=x), x=x)
-            for x in (0.25, 0.5, 1.0, 2.0)
+            for x in (0.33, 1.0, 2.0)
         ),
         ("mse", "mcc", "mse_per_joint"),
         x_label="distance between a pair's means, as a multiple of Table 4's",
