@@ -27,6 +27,7 @@ RUNS = {
     "causal_lambda0": ["--regime=causal", "--reuse_from=causal", "--sparsity_weight=0"],
     "single": ["--regime=single_camera"],
     "single_lambda0": ["--regime=single_camera", "--reuse_from=single", "--sparsity_weight=0"],
+    "embodied": ["--regime=embodied"],
     "smoke_main": ["--preset=smoke"],
     "smoke_causal": ["--preset=smoke", "--regime=causal"],
     "smoke_single": ["--preset=smoke", "--regime=single_camera"],
@@ -74,7 +75,8 @@ def main(_: list[str]) -> None:
         rows |= {stage: splits["test"] for stage, splits in results["earlier_stages"].items()}
         for label, row in rows.items():
             joints = " ".join(f"{error:.4f}" for error in row["mse_per_joint"])
-            print(f"  {label:20} MSE {row['mse']:.4f}  MCC {row['mcc']:.3f}  {joints}", flush=True)
+            means = f"MSE {row['mse']:.4f}  MCC {row['mcc']:.3f}  R^2 {row['r2']:.3f}"
+            print(f"  {label:20} {means}  {joints}", flush=True)
 
 
 if __name__ == "__main__":

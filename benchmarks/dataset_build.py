@@ -30,7 +30,7 @@ def build(data: DataSettings) -> float:
 
 def main(_: list[str]) -> None:
     command_line.start_tensorflow()
-    whole = command_line.preset_data("default")
+    whole = command_line.preset_data("assumption_matched", "default")
     # First, so that it is the one to pay for starting the workers.
     fast = build(whole)
     part = dataclasses.replace(

@@ -11,19 +11,11 @@ from absl import app, flags
 
 import crl_keras
 from crl_keras import command_line
+from crl_keras.evaluation.faults import Fault
 from crl_keras.run_folder import RunFolder
 
 MODEL_DIR = flags.DEFINE_string("model_dir", None, "A finished run.", required=True)
 SPLIT = flags.DEFINE_string("split", "test", "The split to score.")
-
-
-def with_squares(views: np.ndarray, side: int, random: np.random.Generator) -> np.ndarray:
-    """A white square at a uniformly random place inside each view."""
-    covered = views.copy()
-    for view in covered.reshape(-1, *views.shape[2:]):
-        top, left = random.integers(np.array(view.shape[:2]) - side + 1)
-        view[top : top + side, left : left + side] = 255
-    return covered
 
 
 def main(_: list[str]) -> None:
@@ -36,14 +28,14 @@ def main(_: list[str]) -> None:
     views, random = test["views"], np.random.default_rng(0)
     estimator = crl_keras.load(MODEL_DIR.value)
     faults = {
-        "clean": lambda: views,
-        "brightness x0.8": lambda: views * 0.8,
-        "brightness x1.25": lambda: views * 1.25,
-        "noise of 5 grey levels": lambda: views + random.normal(0, 5, views.shape),
-        "white 32 x 32 square": lambda: with_squares(views, 32, random),
+        "clean": Fault(),
+        "brightness x0.8": Fault(brightness=0.8),
+        "brightness x1.25": Fault(brightness=1.25),
+        "noise of 5 grey levels": Fault(noise=5),
+        "white 32 x 32 square": Fault(square=32),
     }
-    for name, make in faults.items():
-        estimated = estimator.predict(np.clip(np.round(make()), 0, 255).astype(np.uint8))
+    for name, fault in faults.items():
+        estimated = estimator.predict(fault(views, random))
         print(f"{name:24} MSE {np.mean((estimated - test['joints']) ** 2):.4f}")
 
     for count, repeats in [(1, 200), (len(views), 5)]:
