@@ -24,6 +24,10 @@ class Affine:
     slope: np.ndarray
     offset: np.ndarray
 
+    def __post_init__(self) -> None:
+        if self.slope.shape != self.offset.shape:
+            raise ValueError("it needs one slope and one offset for each joint")
+
     @classmethod
     def fit(cls, latent: np.ndarray, angles: np.ndarray) -> Affine:
         """Least squares on (N, joints or more) coordinates. A constant one gives the mean angle."""

@@ -1,9 +1,14 @@
+import os
+
 import hypothesis
 import pytest
 from running import TINY, train
 
 from crl_keras import command_line
 
+# Two test processes share the machine, and small networks gain little from threads.
+for library in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM", "OPENBLAS_NUM"):
+    os.environ[f"{library}_THREADS"] = "1"
 command_line.start_tensorflow()
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")

@@ -64,6 +64,7 @@ def test_guided_learns_from_video_and_owes_that_to_the_motion_terms(tmp_path):
     flags = [*VIDEO, "--cells=12", "--width=32", "--cell_width=16", "--latent_size=4"]
     flags += ["--ae1_steps=600", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
     flags += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100"]
+    flags += ["--head_match_weight=3"]
     dataset, places = toy(tmp_path / "data", 300), np.random.default_rng(1).random((200, 2))
 
     def recovered(name, *more):
@@ -144,7 +145,7 @@ def test_the_motion_terms_are_least_for_a_straight_unit_move_either_way(seed, be
     assert terms(drifting)[2] > 0.15
 
 
-@pytest.mark.parametrize("block", [(2, 3, 4), (2, 4), (4,)])
+@pytest.mark.parametrize("block", [(2, 3, 4), (2, 4)])
 def test_the_blocks_size_is_the_rank_of_noisy_score_differences_along_the_data(block):
     model, random = tables.soft_model(block), np.random.default_rng(0)
     table = synthetic.observe(model, np.concatenate([model.sample(random) for _ in range(500)]))

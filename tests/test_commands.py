@@ -92,7 +92,7 @@ def test_runs_with_different_settings_have_different_names():
         ("--active_size=auto", "no effect"),
         ("--regime=embodied --active_size=some", "known, auto or a number"),
         ("--regime=embodied --active_size=7", "at most 6"),
-        ("--regime=embodied --ae1_batch_size=10", "in clips of"),
+        ("--regime=embodied --ae1_batch_size=4", "in clips of"),
         ("--regime=embodied --ae1_clip=1", "to see a move"),
         ("--regime=embodied --ae2_terms=sparsity", "does not apply to video"),
         ("--regime=partial_block --block=3,4", "2,3,4|2,4"),

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from crl_keras.data.schema import UNPAIRED
-
 
 @dataclasses.dataclass(frozen=True)
 class TruncatedNormal:
@@ -56,8 +54,8 @@ class CausalModel:
 
     @property
     def labels(self) -> list[tuple[int, int]]:
-        """The environment and the side of each row of `sample`."""
-        return [(0, UNPAIRED), *((1 + i, s) for i in range(len(self.joints)) for s in (0, 1))]
+        """The environment and the side of each row of `sample`. Outside a pair, the side is -1."""
+        return [(0, -1), *((1 + i, s) for i in range(len(self.joints)) for s in (0, 1))]
 
     def scaled(self, strength: float) -> CausalModel:
         """The same model, with the means of each pair `strength` times as far apart."""
@@ -124,8 +122,8 @@ class SoftModel:
 
     @property
     def labels(self) -> list[tuple[int, int]]:
-        """The environment and the side of each row of `sample`."""
-        return [(environment, UNPAIRED) for environment in range(1 + len(self.interventions))]
+        """The environment and the side of each row of `sample`. Outside a pair, the side is -1."""
+        return [(environment, -1) for environment in range(1 + len(self.interventions))]
 
     def affine(self) -> tuple[np.ndarray, np.ndarray]:
         """Each environment's pose as mean + scale @ standard normal noise, observational first.

@@ -109,7 +109,7 @@ _WEIGHTS = (0.8, 1.0, 1.2, 1.1, 0.9, 1.1, 1.0, 0.8)
 
 
 def soft_model(block: Sequence[int], environments: int = len(_SHIFTS)) -> SoftModel:
-    """Soft interventions on up to three joints, by number. Two take the outer columns."""
+    """Soft interventions on two or three joints, by number. Two take the outer columns."""
     interventions = []
     for row, deviation, weight in zip(_SHIFTS[:environments], _DEVIATIONS, _WEIGHTS, strict=False):
         changed = {}

@@ -35,7 +35,7 @@ def poses_a_step(phase: Phase, metadata: schema.Metadata) -> int:
     """Appendix D.2 counts AE1's batch in images, and the LDR's for each contrast's classifier."""
     size = phase.schedule.batch_size
     per_stage = {"ae1": size // len(metadata.cameras), "ldr": size * len(metadata.contrasts)}
-    return per_stage.get(phase.stage, size)
+    return per_stage.get(phase.stage, size) // phase.schedule.clip * phase.schedule.clip
 
 
 def known_active_size(settings: Settings, metadata: schema.Metadata) -> int | None:
