@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from running import TINY, close, on_two_replicas, stored, train, trained, weights
+from scipy import stats
 
 import crl_keras
 from crl_keras import command_line, motion
@@ -146,16 +147,17 @@ def test_the_motion_terms_are_least_for_a_straight_unit_move_either_way(seed, be
 
 
 @pytest.mark.parametrize("block", [(2, 3, 4), (2, 4)])
-def test_the_blocks_size_is_the_rank_of_noisy_score_differences_along_the_data(block):
+def test_the_blocks_size_is_found_from_noisy_log_ratios_of_higher_linear_rank(block):
     model, random = tables.soft_model(block), np.random.default_rng(0)
-    table = synthetic.observe(model, np.concatenate([model.sample(random) for _ in range(500)]))
-    # Features have spare dimensions, in which an estimated score difference may be anything.
-    table["features"] = np.pad(table["features"], [(0, 0), (0, 4)])
-    differences = np.pad(table["differences"], [(0, 0), (0, 0), (0, 4)])
-    table["differences"] = differences + random.normal(size=differences.shape) * (
-        [0.02] * 6 + [5] * 4
-    )
-    assert active_block.size(active_block.spectrum(table)) == len(block)
+    poses = np.concatenate([model.sample(random) for _ in range(50)])
+    logs = [
+        stats.multivariate_normal(m, s @ s.T).logpdf(poses)
+        for m, s in zip(*model.affine(), strict=True)
+    ]
+    logits = np.transpose(logs[1:] - logs[0])
+    assert np.linalg.matrix_rank(logits, 0.1) > len(block) + 1
+    noisy = logits + random.normal(0, 0.2, logits.shape)
+    assert active_block.size(active_block.unexplained(noisy)) == len(block)
 
 
 def test_equation_10_finds_the_block_and_reconstruction_alone_does_not():

@@ -50,6 +50,6 @@ def summary(results: dict[str, Any], output_dir: pathlib.Path) -> str:
             text = "R^2: active {active_r2:.3f}, all {latent_r2:.3f}, features {features_r2:.3f}"
         text += "   leakage {leakage:.3f}" if "leakage" in scores else ""
         lines.append(f"{split:20} {text.format(**scores)}")
-    if "score_spectrum" in results:
+    if "unexplained_by_size" in results:
         lines.append(f"The score differences show a block of size {results['active_size']}.")
     return "\n".join([*lines, f"Report: {output_dir / 'report.html'}"])

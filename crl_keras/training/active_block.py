@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 import numpy as np
-from sklearn import decomposition, neighbors, pipeline, preprocessing
+from sklearn import decomposition, pipeline, preprocessing
 
-from crl_keras.training.storage import Table
+from crl_keras.calibration import KernelRidge
 
-_MOST_POSES, _PROBES, _NEIGHBOURS = 100_000, 1000, 32
-# A direction counts if its singular value is at least this share of the largest.
-_LEAST_SHARE = 0.15
+_POSES = 1000
+# The share of the log-ratios' variance that may be put down to the LDR's own error.
+_TOLERANCE = 0.05
 
 
-def spectrum(table: Table) -> np.ndarray:
-    """The median singular values of D(y) along the data, as shares of the largest: (K,).
+def unexplained(logits: np.ndarray) -> list[float]:
+    """The share of the (N, K) logits' variance that no smooth function of m coordinates explains.
 
-    By Definition 3, D has the block's size as its rank at every pose. An estimated D also points
-    off the data, where it means nothing, so it is applied only to the steps from a pose to its
-    nearest neighbours. Averaging D over poses first would overcount, since its span turns.
+    There is an entry for each m from 1 to K, and the coordinates are the logits' own first
+    principal components. The score differences are the logits' gradients, so they have rank m
+    (Definition 3) just where the logits depend on m coordinates. The rank of the estimated gradients
+    themselves shows no clear gap, and the logits' linear rank counts their curvature too.
     """
-    stride = -(-len(table["features"]) // _MOST_POSES)
-    features = table["features"][::stride]
-    features = features.reshape(len(features), -1)
-    probes = np.arange(0, len(features), -(-len(features) // _PROBES))
-    search = neighbors.NearestNeighbors(n_neighbors=min(_NEIGHBOURS + 1, len(features)))
-    near = search.fit(features).kneighbors(features[probes], return_distance=False)
-    differences = table["differences"][probes * stride]
-    steps = features[near] - features[probes, None]
-    along = differences.reshape(*differences.shape[:2], -1) @ steps.swapaxes(1, 2)
-    values = np.median(np.linalg.svd(along, compute_uv=False), axis=0)
-    return values / max(values[0], np.finfo(values.dtype).tiny)
+    logits = logits[:: -(-len(logits) // _POSES)].astype(float)
+    components = decomposition.PCA(svd_solver="full").fit_transform(logits)
+    total = max(logits.var(axis=0).sum(), np.finfo(float).tiny)
+    return [
+        float(KernelRidge.fit(components[:, : count + 1], logits).errors.sum() / total)
+        for count in range(logits.shape[1])
+    ]
 
 
-def size(shares: np.ndarray) -> int:
-    """The rank that a `spectrum` shows."""
-    return max(1, int(np.sum(shares >= _LEAST_SHARE)))
+def size(shares: list[float]) -> int:
+    """The fewest coordinates that leave little `unexplained`."""
+    return next((m for m, share in enumerate(shares, 1) if share <= _TOLERANCE), len(shares))
 
 
 def first_guess(sample: np.ndarray, active_size: int, latent_size: int) -> pipeline.Pipeline:

@@ -128,18 +128,17 @@ class Trainer:
 
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
         sizes, findings = self._settings.networks, {}
+        logits = tables["train"]["logits"][:_SAMPLE]
         active_size = known_active_size(self._settings, self._metadata)
         if active_size is None:
-            spectrum = active_block.spectrum(tables["train"])
-            findings["score_spectrum"] = spectrum.tolist()
-            active_size = active_block.size(spectrum)
+            findings["unexplained_by_size"] = active_block.unexplained(logits)
+            active_size = active_block.size(findings["unexplained_by_size"])
             _check_latent_size(self._settings, active_size)
         latent_size = sizes.latent_size or active_size
 
         # Under Eq. 9 the logits are left as they are: a latent equal to them has J_g^T d^i = e_i.
         guess = np.asarray
         if self._metadata.design != "paired":
-            logits = tables["train"]["logits"][:_SAMPLE]
             guess = active_block.first_guess(logits, active_size, latent_size).transform
         tables = {split: t | {"first_guess": guess(t["logits"][:])} for split, t in tables.items()}
 
