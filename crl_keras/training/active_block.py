@@ -17,8 +17,8 @@ def unexplained(logits: np.ndarray) -> list[float]:
 
     There is an entry for each m from 1 to K, and the coordinates are the logits' own first
     principal components. The score differences are the logits' gradients, so they have rank m
-    (Definition 3) just where the logits depend on m coordinates. The rank of the estimated gradients
-    themselves shows no clear gap, and the logits' linear rank counts their curvature too.
+    (Definition 3) just where the logits depend on m coordinates. The estimated gradients'
+    own singular values show no clear gap, and the logits' linear rank counts their curvature too.
     """
     logits = logits[:: -(-len(logits) // _POSES)].astype(float)
     components = decomposition.PCA(svd_solver="full").fit_transform(logits)
