@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import io
 import pathlib
 import pkgutil
 
@@ -42,5 +44,8 @@ def ensure(
     if not folder.exists():
         folders.require_writable(folder, "data folder")
         cls = builder_class(name)
-        cls(data_dir=data_dir, config=cls.config_for(data), workers=workers).download_and_prepare()
+        made = cls(data_dir=data_dir, config=cls.config_for(data), workers=workers)
+        # TFDS announces a download, which never happens.
+        with contextlib.redirect_stdout(io.StringIO()):
+            made.download_and_prepare()
     return reading.Dataset(folder)
