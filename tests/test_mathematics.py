@@ -80,7 +80,7 @@ def recovery(weight, log_dir):
     differences = np.linalg.inv(tape.batch_jacobian(features, latent))
 
     keras.utils.set_random_seed(0)
-    ae2 = networks.compact.ae2(SIZES, features.numpy(), 3)
+    ae2 = networks.compact.ae2(SIZES, features.numpy(), 3, 3)
     table = {"features": features.numpy(), "differences": differences}
     weights = {"feature_reconstruction": 1.0, "sparsity": weight}
     fit("ae2", ae2, functools.partial(terms.AE2Terms, None, ae2), table, weights, 2500, log_dir)

@@ -34,7 +34,7 @@ def test_the_scene_is_the_benchmarks():
 def test_the_fast_renderer_draws_what_panda_gym_draws(model, views):
     world = scene.Scene(views, model.names)
     random = np.random.default_rng(0)
-    poses = np.array([model.sample_anchor(random)[row % 7] for row in range(10)])
+    poses = np.array([model.sample(random)[row % 7] for row in range(10)])
     fast, real = rasteriser.FastRenderer(world).render(poses), world.render(poses)
     assert (fast.shape, fast.dtype) == (real.shape, real.dtype)
 
