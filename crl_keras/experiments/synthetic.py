@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import pathlib
 import tempfile
@@ -19,12 +20,13 @@ from crl_keras.simulator.distributions import SoftModel
 from crl_keras.training import loop, terms
 from crl_keras.training.batches import Batches
 
+_SHIFTS = tables.soft_model((2, 3, 4), shifts_only=True)
 CASES = {
     "conditions hold": tables.soft_model((2, 3, 4)),
     # Joint 3's parent, joint 2, is outside the block.
     "no ancestral closure": tables.soft_model((3, 4)),
-    # Two environments cannot span three joints.
-    "no rank diversity": tables.soft_model((2, 3, 4), environments=2),
+    # Two shifts span the same plane at every pose, and the block has three joints.
+    "no rank diversity": dataclasses.replace(_SHIFTS, interventions=_SHIFTS.interventions[:2]),
 }
 WEIGHTS = {"feature_reconstruction": 1.0, "block_sparsity": 0.1, "scale": 1.0}
 

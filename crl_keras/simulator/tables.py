@@ -108,18 +108,21 @@ _DEVIATIONS = (0.8, 0.9, 0.7, 0.8, 0.9, 0.7, 0.8, 0.9)
 _WEIGHTS = (0.8, 1.0, 1.2, 1.1, 0.9, 1.1, 1.0, 0.8)
 
 
-def soft_model(block: Sequence[int], environments: int = len(_SHIFTS)) -> SoftModel:
+def soft_model(block: Sequence[int], shifts_only: bool = False) -> SoftModel:
     """Soft interventions on two or three joints, by number. Two take the outer columns."""
     interventions = []
-    for row, deviation, weight in zip(_SHIFTS[:environments], _DEVIATIONS, _WEIGHTS, strict=False):
+    for row, deviation, weight in zip(_SHIFTS, _DEVIATIONS, _WEIGHTS, strict=True):
         changed = {}
         for number, shift in zip(block, row[:: 2 if len(block) == 2 else 1], strict=True):
             usual = GAUSSIAN_FIGURE_8[f"joint_{number}"]
             if shift:
                 changed[f"joint_{number}"] = Gaussian(
                     usual.mean + shift * usual.deviation,
-                    deviation * usual.deviation,
-                    {parent: weight * edge for parent, edge in usual.parents.items()},
+                    usual.deviation * (1 if shifts_only else deviation),
+                    {
+                        name: edge * (1 if shifts_only else weight)
+                        for name, edge in usual.parents.items()
+                    },
                 )
         interventions.append(changed)
     return SoftModel(GAUSSIAN_FIGURE_8, tuple(interventions))
