@@ -26,6 +26,7 @@ setuptools.setup(
         "apache-beam",
         "importlib_resources",
         "mlcroissant",
+        "av>=14",
         "filelock>=3.15",
         "jinja2>=3.1",
         "joblib>=1.4",

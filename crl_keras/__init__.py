@@ -16,4 +16,4 @@ def load(model_dir: str | os.PathLike[str]) -> Estimator:
     # Imported here so that `--help` and the render workers start without TensorFlow.
     from crl_keras.estimator import Estimator
 
-    return Estimator.from_run(model_dir)
+    return Estimator(model_dir)

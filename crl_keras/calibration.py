@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +16,10 @@ from crl_keras.run_folder import RunFolder
 _FILE = "calibration.json"
 # The kernel's centres. With no more calibration poses than this, the regression is exact.
 _MOST_CENTRES = 1000
+
+COVERAGE = 0.9
+_FOLDS = 5
+_STEEPEST, _TINY = 1.5, 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,20 +104,65 @@ def kind(design: str) -> type[Calibration]:
     return Affine if design == "paired" else KernelRidge
 
 
-def save(calibration: Calibration, run: RunFolder) -> None:
-    stored = {name: array.tolist() for name, array in vars(calibration).items()}
-    folders.write_text(run.path / _FILE, json.dumps(stored) + "\n")
+@dataclasses.dataclass(frozen=True)
+class Intervals:
+    """Half the width of each joint's interval is `width` * residual ** `power`.
+
+    The residual is AE2's own reconstruction error, which grows as a frame gets harder to read.
+    The width is conformal: it covers `COVERAGE` of the errors made on poses held out of the fit.
+    """
+
+    width: np.ndarray
+    power: np.ndarray
+
+    @classmethod
+    def fit(cls, residual: np.ndarray, errors: np.ndarray) -> Intervals:
+        """From (N,) residuals and (N, joints) absolute errors."""
+        logs = np.log(residual + _TINY)[:, None].repeat(errors.shape[1], axis=1)
+        power = np.clip(Affine.fit(logs, np.log(errors + _TINY)).slope, 0, _STEEPEST)
+        scaled = np.sort(errors / np.exp(logs * power), axis=0)
+        return cls(scaled[min(math.ceil(COVERAGE * (len(scaled) + 1)), len(scaled)) - 1], power)
+
+    def __call__(self, residual: np.ndarray) -> np.ndarray:
+        return (self.width * (residual[:, None] + _TINY) ** self.power).astype(np.float32)
 
 
-def load(run: RunFolder) -> Calibration | None:
+@dataclasses.dataclass(frozen=True)
+class Calibrated:
+    """All that labelled poses add to a run."""
+
+    angles: Calibration
+    intervals: Intervals
+
+    @classmethod
+    def fit(
+        cls, design: str, active: np.ndarray, residual: np.ndarray, angles: np.ndarray
+    ) -> Calibrated:
+        errors = np.empty(angles.shape)
+        for held in np.array_split(np.arange(len(angles)), min(_FOLDS, len(angles))):
+            fitted = kind(design).fit(np.delete(active, held, 0), np.delete(angles, held, 0))
+            errors[held] = np.abs(fitted(active[held]) - angles[held])
+        return cls(kind(design).fit(active, angles), Intervals.fit(residual, errors))
+
+
+def save(calibrated: Calibrated, run: RunFolder) -> None:
+    text = json.dumps(dataclasses.asdict(calibrated), default=np.ndarray.tolist)
+    folders.write_text(run.path / _FILE, text + "\n")
+
+
+def load(run: RunFolder) -> Calibrated | None:
     """The run's calibration, if it has one."""
     if not (run.path / _FILE).exists():
         return None
     metadata = run.record.metadata
     with run.reading(_FILE) as stored:
-        arrays = {name: np.array(value, float) for name, value in stored.items()}
-        calibration = kind(metadata.design)(**arrays)
-        example = calibration(np.zeros((1, max(array.size for array in arrays.values()))))
-        if example.shape != (1, len(metadata.block)) or not np.isfinite(example).all():
-            raise ValueError("it must give one finite angle for each joint")
-        return calibration
+        angles, intervals = (
+            {name: np.array(value, float) for name, value in stored[part].items()}
+            for part in ("angles", "intervals")
+        )
+        found = Calibrated(kind(metadata.design)(**angles), Intervals(**intervals))
+        latent = np.zeros((1, max(array.size for array in angles.values())))
+        for example in (found.angles(latent), found.intervals(np.ones(1))):
+            if example.shape != (1, len(metadata.block)) or not np.isfinite(example).all():
+                raise ValueError("it must give one finite angle and interval for each joint")
+        return found

@@ -12,7 +12,7 @@ import hashlib
 import os
 import pathlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -68,6 +68,7 @@ def training_flags() -> flags.FlagValues:
     flags.DEFINE_string("dataset", "", "A builder in tfds_builders/. Set by the regime.", values)
     flags.DEFINE_enum("design", "paired", settings.DESIGNS, "Set by the regime.", values)
     define(values, settings.DataSettings)
+    define(values, settings.Knowledge)
     define(values, settings.NetworkSettings)
     flags.DEFINE_list("phases", [], "The phases to run. Set by the method.", values)
     for name, term in settings.TERMS.items():
@@ -93,17 +94,27 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
     return values
 
 
-def _layered(arguments: Sequence[str]) -> flags.FlagValues:
-    """Regime, then preset, then method, then `arguments`. A file may choose a later layer.
+def _read(layer: str, name: str, design: str) -> list[str]:
+    """The flags of `NAME.flags`, then those of `NAME.DESIGN.flags`.
 
-    `default.flags` is followed by `default.video.flags` if the data is video, and so on.
+    A line `extends OTHER` stands for all of that regime's, preset's or method's flags.
     """
+    found = []
+    for path in (_FLAG_FILES / layer / f"{name}{kind}.flags" for kind in ("", f".{design}")):
+        for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
+            if line.startswith("extends "):
+                found += _read(layer, line.removeprefix("extends "), design)
+            elif line and not line.startswith("#"):
+                found.append(line)
+    return found
+
+
+def _layered(arguments: Sequence[str]) -> flags.FlagValues:
+    """Regime, then preset, then method, then `arguments`. A file may choose a later layer."""
     files: list[str] = []
     for layer in _LAYERS:
         values = parse(training_flags(), [*files, *arguments])
-        stem = _FLAG_FILES / layer / getattr(values, layer)
-        paths = [stem.with_suffix(".flags"), stem.with_suffix(f".{values.design}.flags")]
-        files += [f"--flagfile={path}" for path in paths if path.exists()]
+        files += _read(layer, getattr(values, layer), values.design)
     return parse(training_flags(), [*files, *arguments])
 
 
@@ -113,11 +124,18 @@ def preset_data(regime: str, preset: str) -> settings.DataSettings:
     return _gather(_layered([f"--regime={regime}", f"--preset={preset}"]), settings.DataSettings)
 
 
+def methods_seeing(facts: Collection[str]) -> list[str]:
+    """The methods that need no more than `facts`."""
+    return [name for name in choices("method") if _layered([f"--method={name}"]).facts in facts]
+
+
 def resolve(arguments: Sequence[str]) -> settings.Settings:
     """The settings that `python -m crl_keras.train ARGUMENTS` runs with."""
     values = _layered(arguments)
     order = [phase for phase in settings.PHASES if phase in values.phases]
-    if order != values.phases or {settings.PHASES[name] for name in order} != {*settings.STAGES}:
+    if order != values.phases or {settings.PHASES[p] for p in order if p != "harden"} != {
+        *settings.STAGES
+    }:
         raise InputError(
             f"--phases={','.join(values.phases)} must train every stage, with phases from "
             f"{','.join(settings.PHASES)} in that order."
@@ -141,6 +159,7 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
     return settings.Settings(
         **{name: getattr(values, name) for name in (*_LAYERS, "dataset", "design", "seed")},
         data=_gather(values, settings.DataSettings),
+        knowledge=_gather(values, settings.Knowledge),
         networks=_gather(values, settings.NetworkSettings),
         phases=tuple(phases),
         placement=_gather(values, settings.Placement),
@@ -152,16 +171,22 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
     """The flags that belong to data, terms, phases or networks that this run does not have."""
     terms = {term for phase in phases for term in phase.weights}
     unused = {f"{term}_weight" for term in settings.TERMS if term not in terms}
-    for phase in settings.PHASES.keys() - set(values.phases):
-        unused |= {f"{phase}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
-    groups = [("", settings.DataSettings), ("", settings.NetworkSettings)]
-    for prefix, group in [*groups, *((f"{p}_", settings.Schedule) for p in settings.PHASES)]:
+    for name in settings.PHASES.keys() - set(values.phases):
+        unused |= {f"{name}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
+    for phase in phases:
+        if values.design != "video" and values.facts != "anchors":
+            unused.add(f"{phase.name}_clip")
+        if values.design != "video" or phase.schedule.clip == 1:
+            unused.add(f"{phase.name}_focus")
+        if not phase.schedule.ramped:
+            unused.add(f"{phase.name}_ramp")
+    for group in (settings.DataSettings, settings.NetworkSettings):
         unused |= {
-            prefix + field.name
+            field.name
             for field in dataclasses.fields(group)
             if values.design not in field.metadata.get("designs", settings.DESIGNS)
         }
-    if "stillness" not in terms:
+    if not terms & {"stillness", "drift"}:
         unused.add("moving_joints")
     if values.architecture == "paper":
         unused |= {"cells", "cell_width", "width", "features"}

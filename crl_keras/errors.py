@@ -1,4 +1,4 @@
-"""The errors that users are meant to read."""
+"""The errors and warnings that users are meant to read."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training cannot go on. The message names the cause."""
+
+
+class UnfamiliarFramesWarning(UserWarning):
+    """`predict` was given frames that are unlike the training data."""

@@ -78,3 +78,23 @@ def environment(logits: Tensor, contrast: Tensor, side: Tensor) -> Tensor:
     label = ops.where(contrast < 0, 0, 1 + sides * contrast + ops.maximum(side, 0))
     chosen = ops.one_hot(label, logits.shape[1], dtype=logits.dtype)
     return -ops.mean(ops.sum(chosen * ops.log_softmax(logits), axis=1))
+
+
+def invariance(
+    estimates: Tensor, contrast: Tensor, across_replicas: Average = _unchanged
+) -> Tensor:
+    """The variance of each coordinate among the poses of an anchor that leave its joint alone.
+
+    It is a share of the coordinate's whole variance, so that shrinking gains nothing.
+
+    Args:
+        estimates: (anchors, poses, K).
+        contrast: (anchors, poses): the coordinate that each pose intervenes on, or -1.
+        across_replicas: See `Average`.
+    """
+    shared = 1 - ops.one_hot(contrast, estimates.shape[-1], dtype=estimates.dtype)
+    count = ops.maximum(ops.sum(shared, axis=1, keepdims=True), 1)
+    anchor = ops.sum(shared * estimates, axis=1, keepdims=True) / count
+    mean = across_replicas(ops.mean(estimates, axis=(0, 1)))
+    whole = across_replicas(ops.mean(ops.square(estimates - mean), axis=(0, 1)))
+    return ops.mean(shared * ops.square(estimates - anchor) / (whole + 1e-4))

@@ -1,4 +1,4 @@
-"""Losses on how codes move through an episode. They need no sign for the move."""
+"""Losses on how codes move through an episode. Only `direction` needs the sign of the move."""
 
 from __future__ import annotations
 
@@ -35,6 +35,16 @@ class Motion:
         span = self._span[..., 0] / _PROGRESS_VARIANCE
         return _mean(span * ops.square(self._speed - 1), self._moving)
 
+    def direction(self, axes: Tensor, sign: Tensor, own: Tensor) -> Tensor:
+        """The (clips, K) `own` code is to travel 1 along its axis, the way that `sign` says.
+
+        Where the (clips,) sign is 0, either way will do.
+        """
+        along = ops.sum(self._velocity * axes, axis=-1)
+        sign = ops.cast(sign, along.dtype)[:, None]
+        progress = ops.where(ops.equal(sign, 0), ops.abs(along), sign * along)
+        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - 1), own)
+
     def straightness(self) -> Tensor:
         """It is to do so along a line, at whatever pace."""
         heading = (self._velocity / self._speed[..., None])[:, None]
@@ -43,6 +53,10 @@ class Motion:
     def stillness(self) -> Tensor:
         """The other codes are to stay where they are. The root forgives a few large slips."""
         return _mean(ops.sqrt(_spread(self._codes) + 0.01), 1 - self._moving)
+
+    def drift(self) -> Tensor:
+        """The same without the root, which leaves more of the effort to the hardest joint."""
+        return _mean(_spread(self._codes), 1 - self._moving)
 
     def axis(self, axes: Tensor) -> Tensor:
         """Turns the (K, size) unit `axes` along the moves. It leaves the codes alone."""

@@ -13,6 +13,7 @@ import tensorflow as tf
 from crl_keras import scores
 from crl_keras.data.schema import Columns
 from crl_keras.networks.base import AE1, AE2, Tensor, Tensors
+from crl_keras.trust import familiarity
 
 
 class Batched:
@@ -53,16 +54,28 @@ class Pipeline:
     def latent(self, batch: Tensors) -> dict[str, Tensor]:
         return {"latent": self.ae2.encoder(self.ae1(batch["views"]))}
 
-    def stages(self, batch: Tensors) -> dict[str, Tensor]:
-        """Y, the head's and the LDR's logits, AE2's latent, and its score differences (Eq. 8)."""
-        features = self.ae1(batch["views"])
+    def checked(self, batch: Tensors) -> dict[str, Tensor]:
+        """The latent, with the two measures of `trust/familiarity.py`."""
+        return self._checked(batch["views"], self.ae1(batch["views"]))
+
+    def _checked(self, views: Tensor, features: Tensor) -> dict[str, Tensor]:
         latent = self.ae2.encoder(features)
-        differences = scores.score_differences(self.ldr, features)
         return {
+            "latent": latent,
+            "mismatch": self.ae1.background.mismatch(views),
+            "residual": familiarity.residual(features, self.ae2.decoder(latent)),
+        }
+
+    def stages(self, batch: Tensors) -> dict[str, Tensor]:
+        """Those, and Y, the head's and the LDR's logits, and the score differences (Eq. 8)."""
+        features = self.ae1(batch["views"])
+        checked = self._checked(batch["views"], features)
+        latent = checked["latent"]
+        differences = scores.score_differences(self.ldr, features)
+        return checked | {
             "features": features,
             **({"head": self.ae1.head_logits(features)} if self.ae1.head else {}),
             "logits": self.ldr(features),
-            "latent": latent,
             "score_differences": scores.pull_back(self.ae2.decoder, latent, differences)[1],
         }
 

@@ -85,6 +85,7 @@ def recipe(settings: Settings, dataset: str, stage: str) -> str:
         settings.data,
         dataset,
         settings.seed,
+        settings.knowledge,
         sizes,
         phases,
     )
@@ -173,6 +174,12 @@ class RunFolder:
             lock.release()
 
     @contextlib.contextmanager
+    def findings(self) -> Iterator[Any]:
+        """Yields what the finished run found out without labels, as `reading` does."""
+        with self.reading(_RECORD) as stored:
+            yield stored["stages"]["ae2"]["findings"]
+
+    @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[Any]:
         """Yields a JSON file's contents. A fault in them is reported as damage to that file."""
         try:
@@ -218,15 +225,15 @@ class RunFolder:
         network: keras.Model,
         seconds: float,
         validation_losses: dict[str, dict[str, float]],
-        findings: dict[str, Any],
-        history: History | None,
+        findings: dict[str, Any] | None = None,
+        history: History | None = None,
     ) -> None:
         parts = {f"{stage}.keras": network, **({_HISTORY: history} if history else {})}
         for name, part in parts.items():
             with folders.replacing(self.path / name) as scratch:
                 part.save(scratch)
         files = {name: _digest(self.path / name) for name in parts}
-        entry = Stage(self.recipes[stage], files, seconds, validation_losses, findings)
+        entry = Stage(self.recipes[stage], files, seconds, validation_losses, findings or {})
         self.record.stages[stage] = entry
         _write(self.path, self.record)
 

@@ -25,17 +25,24 @@ _STILLS, _BLOCKS = ("paired", "unpaired"), ("unpaired", "video")
 MOST_FRAMES = 40
 
 # Each phase, with its stage. A method lists the phases that it runs, and their terms.
-PHASES = {"ae1": "ae1", "ldr": "ldr", "warm_start": "ae2", "ae2": "ae2"}
+PHASES = {"ae1": "ae1", "harden": "ae1", "ldr": "ldr", "warm_start": "ae2", "ae2": "ae2"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Term:
-    """A loss term. `source` is "paper" if the paper has it, and "head" if it needs AE1's head."""
+    """A loss term.
 
-    stage: str
+    Attributes:
+        group: The stage whose phases may use it, or "harden", whose batches are of another kind.
+        source: "paper" if the paper has it, and "head" if it trains AE1's head.
+        needs: The value of `--facts` without which it cannot be computed.
+    """
+
+    group: str
     meaning: str
     designs: tuple[str, ...] = DESIGNS
     source: str = "ours"
+    needs: str = "none"
 
 
 # `training/terms.py` has a method of each name.
@@ -43,10 +50,19 @@ TERMS = {
     "image_reconstruction": Term("ae1", "AE1's squared pixel error", source="paper"),
     "environment": Term("ae1", "the head's cross-entropy over environments", _STILLS, "head"),
     "side": Term("ae1", "the head's cross-entropy within a pair", ("paired",), "head"),
+    "invariance": Term(
+        "ae1", "the spread of what an anchor's poses share", ("paired",), "head", "anchors"
+    ),
     "displacement": Term("ae1", "a moving code's distance from unit speed", ("video",), "head"),
+    "direction": Term(
+        "ae1", "a code's distance from the commanded move", ("video",), "head", "directions"
+    ),
     "straightness": Term("ae1", "a moving code's distance from a line", ("video",), "head"),
     "stillness": Term("ae1", "the spread of the other codes", ("video",), "head"),
+    "drift": Term("ae1", "the variance of the other codes", ("video",), "head"),
     "axis": Term("ae1", "the part of a code's move that its scalar misses", ("video",), "head"),
+    "clean_features": Term("harden", "the change in Y when the image is corrupted"),
+    "clean_head": Term("harden", "the change in the head's estimates when it is"),
     "log_ratio": Term("ldr", "the LDR's cross-entropy", source="paper"),
     "head_match": Term("ldr", "the LDR's distance from the estimates of AE1's head"),
     "encoder_fit": Term("ae2", "the distance of the active block from a guess made of the logits"),
@@ -57,7 +73,16 @@ TERMS = {
     "scale": Term("ae2", "the scale loss of Eq. 10, lambda_s", _BLOCKS, "paper"),
     "logit_reconstruction": Term("ae2", "the change in the LDR's logits after a pass through AE2"),
 }
-_OVER_CLIPS = {"displacement", "straightness", "stillness", "axis"}
+_OVER_BATCHES = {"invariance", "sparsity", "block_sparsity", "scale"}
+_OVER_CLIPS = {
+    "invariance",
+    "displacement",
+    "direction",
+    "straightness",
+    "stillness",
+    "drift",
+    "axis",
+}
 
 
 def _flag(default: Any, doc: str, **limits: Any) -> Any:
@@ -92,6 +117,20 @@ class DataSettings:
     test_poses: int = _flag(1000, "Poses in `calibration` and each test split.", low=4, high=10_000)
     renderer: str = _flag("fast", "Draws `train` and `validation`.", choices=("fast", "panda_gym"))
     data_seed: int = _flag(0, "Seeds the poses.", low=0, high=2**31 - 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Knowledge:
+    """What training is told of each frame, besides its image."""
+
+    facts: str = _flag(
+        "none",
+        "What it sees beyond environments and episodes. Set by the method.",
+        choices=("none", "anchors", "directions"),
+    )
+    environments: str = _flag(
+        "true", "`shuffled` is a control that must fail.", choices=("true", "shuffled")
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,9 +169,15 @@ class Schedule:
     batch_size: int = _flag(
         256, "Images (ae1), poses a contrast (ldr) or poses (others) a step.", low=2, high=65_536
     )
-    clip: int = _flag(
-        1, "Frames drawn together from an episode.", low=1, high=MOST_FRAMES, designs=("video",)
+    clip: int = _flag(1, "Frames drawn from one episode or anchor.", low=1, high=MOST_FRAMES)
+    focus: float = _flag(
+        0.0,
+        "Share of the steps, at the end, that favour subtle moves.",
+        low=0.0,
+        high=1.0,
     )
+    ramped: tuple[str, ...] = _flag((), "Terms whose weight grows from 0.")
+    ramp: float = _flag(0.5, "Share of the steps over which they grow.", low=0.0, high=1.0)
     micro_batch: int = _flag(0, "Most poses in a replica's memory at once; 0 is all.", low=0)
     optimizer: str = _flag("adam", "The optimiser.", choices=("adam", "muon"))
     learning_rate: float = _flag(1e-3, "Peak learning rate.", low=1e-12)
@@ -154,24 +199,27 @@ class Phase:
 
     def check(self) -> None:
         """Fails unless this can be a phase of the pipeline."""
-        allowed = [name for name, term in TERMS.items() if term.stage == self.stage]
+        group = "harden" if self.name == "harden" else self.stage
+        allowed = [name for name, term in TERMS.items() if term.group == group]
         if not self.weights or not set(self.weights) <= set(allowed):
             raise InputError(
                 f"--{self.name}_terms={','.join(self.weights)} must list some of "
                 f"{', '.join(allowed)}."
             )
+        if unknown := set(self.schedule.ramped) - set(TERMS):
+            raise InputError(f"--{self.name}_ramped names {min(unknown)}, which is not a term.")
         if not any(self.weights.values()):
             raise InputError(f"Every term of phase {self.name} has weight 0, so it cannot learn.")
-        if self.weights.keys() & {"sparsity", "block_sparsity", "scale"} and (
-            self.schedule.micro_batch
-        ):
+        if self.schedule.micro_batch and (whole := self.weights.keys() & _OVER_BATCHES):
             raise InputError(
-                f"--{self.name}_micro_batch must be 0: AE2's loss squares a mean over the batch."
+                f"--{self.name}_micro_batch must be 0: {min(whole)} squares a mean over the batch."
             )
-        if self.stage == "ae2" and self.schedule.clip > 1:
-            raise InputError(f"--{self.name}_clip must be 1: AE2 takes frames one by one.")
+        if group in {"harden", "ae2"} and self.schedule.clip > 1:
+            raise InputError(f"--{self.name}_clip must be 1: that phase takes frames one by one.")
         if self.schedule.clip < 2 and self.weights.keys() & _OVER_CLIPS:
-            raise InputError(f"--{self.name}_clip must be 2 or more, for its terms to see a move.")
+            raise InputError(
+                f"--{self.name}_clip must be 2 or more, for its terms to compare frames."
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -200,6 +248,7 @@ class Settings:
     design: str
     seed: int
     data: DataSettings
+    knowledge: Knowledge
     networks: NetworkSettings
     phases: tuple[Phase, ...]
     placement: Placement
@@ -225,8 +274,14 @@ class Settings:
                 "--method=paper has exactly the paper's terms: "
                 f"{', '.join(sorted(papers))}. Use --method=guided to change them."
             )
-        if "head_match" in self.terms and not self.has_head:
-            raise InputError("The term head_match needs a head: add its terms to --ae1_terms.")
+        facts = self.knowledge.facts
+        if self.method in {"paper", "guided"} and facts != "none":
+            raise InputError(f"--method={self.method} may not see {facts}. Choose another method.")
+        for name in sorted(self.terms):
+            if TERMS[name].needs not in {"none", facts}:
+                raise InputError(f"The term {name} needs a method that sees {TERMS[name].needs}.")
+            if name in {"head_match", "clean_head"} and not self.has_head:
+                raise InputError(f"The term {name} needs a head: add its terms to --ae1_terms.")
         for name, value in self.flags.items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise InputError(f"--{name} must be a finite number; got {value}.")

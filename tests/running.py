@@ -52,6 +52,14 @@ def stored(folder, metadata, splits):
     return reading.Dataset(folder / builder.info.full_name)
 
 
+def blob(places):
+    """A bright spot at each of (N, 2) places, from 0 to 1."""
+    offsets = np.indices((32, 32)) - (5 + 22 * places)[:, :, None, None]
+    return (20 + 220 * np.exp(-np.sum(offsets**2, axis=1) / 12)).astype(np.uint8)[
+        :, None, ..., None
+    ]
+
+
 def on_two_replicas(*flags):
     script = (
         "import sys; from crl_keras import command_line, train; command_line.start_tensorflow();"

@@ -14,7 +14,8 @@ lengths = st.lists(st.integers(2, 12), min_size=1, max_size=6)
 
 def episodes(counts):
     return {
-        "episode": np.repeat(np.arange(len(counts)), counts),
+        "group": np.repeat(np.arange(len(counts)), counts),
+        "time": np.concatenate([np.linspace(0, 1, count) for count in counts]),
         "place": np.concatenate([np.arange(count) for count in counts]),
         "contrast": np.repeat(np.arange(len(counts)) % 2, counts),
     }
@@ -36,7 +37,7 @@ def test_a_batch_depends_on_its_step_alone_and_an_epoch_holds_each_row_once(leng
 @given(counts=lengths, clip=st.integers(2, 5), step=st.integers(0, 30))
 def test_a_clip_is_one_episode_in_order(counts, clip, step):
     batch = Batches(episodes(counts), clip * len(counts), (0,), clip=clip)(step)
-    episode, place = (batch[name].reshape(-1, clip) for name in ("episode", "place"))
+    episode, place = (batch[name].reshape(-1, clip) for name in ("group", "place"))
     assert (episode == episode[:, :1]).all()
     assert sorted(episode[:, 0]) == list(range(len(counts)))
     assert (np.diff(place) >= 0).all()
@@ -47,6 +48,30 @@ def test_a_clip_is_one_episode_in_order(counts, clip, step):
 def test_the_ldr_takes_one_frame_from_each_half(counts, step):
     batch = Batches(contrasts.examples("video", episodes(counts)), 8, (0,), clip=2)(step)
     assert batch["side"].tolist() == [1, 0] * 4
+
+
+@given(counts=lengths, clip=st.integers(2, 5), step=st.integers(0, 30))
+def test_a_clip_of_stills_is_different_poses_of_one_anchor(counts, clip, step):
+    table = {name: column for name, column in episodes(counts).items() if name != "time"}
+    batch = Batches(table, clip * len(counts), (0,), clip=clip)(step)
+    for group, place in zip(*(batch[n].reshape(-1, clip) for n in ("group", "place")), strict=True):
+        assert len(set(group)) == 1
+        assert len(set(place)) == min(clip, counts[group[0]])
+
+
+def test_subtle_episodes_are_favoured_once_the_focus_starts():
+    table = episodes([4] * 100)
+    table["subtlety"] = np.where(table["contrast"], 3.0, 1.0)
+    batches = Batches(table, 2000, (0,), clip=2, focused_from=5)
+    assert batches(4)["contrast"].mean() == 0.5
+    assert batches(5)["contrast"].mean() == pytest.approx(0.75, abs=0.04)
+
+
+def test_a_given_direction_overrules_the_head():
+    table = episodes([2, 2, 2])
+    table["head"] = np.c_[-table["place"], -table["place"]]
+    table["direction"] = np.repeat([1, -1, 0], 2)
+    assert contrasts.examples("video", table)["side"].tolist() == [1, 0, 0, 1, 0, 1]
 
 
 def test_a_head_turns_falling_episodes_round():

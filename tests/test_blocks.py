@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import TINY, close, on_two_replicas, stored, train, trained, weights
+from running import TINY, blob, close, on_two_replicas, stored, train, trained, weights
 from scipy import stats
 
 import crl_keras
@@ -22,14 +22,6 @@ from crl_keras.training import active_block
 
 VIDEO = ("--regime=embodied", *TINY)
 TOY = schema.Metadata("episode", ("a",), (32, 32, 1), ("x", "y"), (), ("x", "y"), ("x", "y"), ())
-
-
-def blob(places):
-    """A bright spot at each of (N, 2) places, from 0 to 1."""
-    offsets = np.indices((32, 32)) - (5 + 22 * places)[:, :, None, None]
-    return (20 + 220 * np.exp(-np.sum(offsets**2, axis=1) / 12)).astype(np.uint8)[
-        :, None, ..., None
-    ]
 
 
 def toy_episodes(count, hidden=None):
@@ -61,28 +53,39 @@ def video_dir(tmp_path_factory, data_dir):
     return path
 
 
-def test_guided_learns_from_video_and_owes_that_to_the_motion_terms(tmp_path):
+def truth(places):
+    direction = np.full(6, np.sign(np.sum(places[-1] - places[0])), np.int32)
+    return {"joints": places.astype(np.float32), "direction": direction}
+
+
+@pytest.mark.parametrize(
+    ("method", "terms"),
+    [
+        ("guided", ("displacement", "straightness", "stillness", "axis")),
+        ("directed", ("direction",)),
+    ],
+)
+def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(method, terms, tmp_path):
     flags = [*VIDEO, "--cells=12", "--width=32", "--cell_width=16", "--latent_size=4"]
     flags += ["--ae1_steps=600", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
     flags += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100"]
-    flags += ["--head_match_weight=3"]
-    dataset, places = toy(tmp_path / "data", 300), np.random.default_rng(1).random((200, 2))
+    flags += ["--head_match_weight=3", f"--method={method}", "--phases=ae1,ldr,warm_start,ae2"]
+    flags += ["--ae1_optimizer=muon"] * (method == "guided")
+    dataset = toy(tmp_path / "data", 300, truth)
+    places = np.random.default_rng(1).random((200, 2))
 
     def recovered(name, *more):
         latent = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
-        return np.abs(np.diagonal(metrics.correlation_matrix(latent.encode(blob(places)), places)))
+        return np.diagonal(metrics.correlation_matrix(latent.encode(blob(places)), places))
 
-    assert recovered("on").min() > 0.95
-    off = [f"--{term}_weight=0" for term in ("displacement", "straightness", "stillness", "axis")]
-    assert recovered("off", *off).min() < 0.8
+    found = recovered("on")
+    # Only the directions can tell which way is up.
+    assert (found if method == "directed" else np.abs(found)).min() > 0.95
+    assert np.abs(recovered("off", *(f"--{term}_weight=0" for term in terms))).min() < 0.8
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])
 def test_joints_and_directions_never_reach_the_weights(method, tmp_path):
-    def truth(places):
-        direction = np.full(6, np.sign(np.sum(places[-1] - places[0])), np.int32)
-        return {"joints": places.astype(np.float32), "direction": direction}
-
     flags = (*VIDEO, "--cells=12", f"--method={method}")
     with_them, without = (
         weights(trained(toy(tmp_path / name, 8, hidden), tmp_path / name / "run", *flags).path)
@@ -119,7 +122,8 @@ def test_a_damaged_history_or_kernel_is_named(video_dir, tmp_path):
     with pytest.raises(InputError, match=r"ae2_history\.npz is damaged"):
         RunFolder(run).history()
     kernel = json.loads((run / "calibration.json").read_text())
-    (run / "calibration.json").write_text(json.dumps(kernel | {"centres": kernel["centres"][1:]}))
+    kernel["angles"]["centres"].pop()
+    (run / "calibration.json").write_text(json.dumps(kernel))
     with pytest.raises(InputError, match=r"calibration\.json is damaged"):
         crl_keras.load(run)
 
@@ -144,6 +148,19 @@ def test_the_motion_terms_are_least_for_a_straight_unit_move_either_way(seed, be
     drifting[:, 2, 1] += drift * axes[2]
     assert terms(bent)[1] > 0.01
     assert terms(drifting)[2] > 0.15
+
+
+def test_direction_is_least_for_the_commanded_move_and_takes_either_if_that_is_unknown():
+    time, axes, own = np.float32([[0, 1]]), np.eye(2, dtype="f"), np.float32([[1, 0]])
+    rising = np.float32([[[[0, 0], [3, 3]], [[1, 0], [3, 3]]]])
+    found = [
+        [
+            float(motion.Motion(codes, time, own).direction(axes, np.int32([s]), own))
+            for s in (1, 0, -1)
+        ]
+        for codes in (rising, -rising)
+    ]
+    np.testing.assert_allclose(found, [[0, 0, 10], [10, 0, 0]], atol=1e-3)
 
 
 @pytest.mark.parametrize("block", [(2, 3, 4), (2, 4)])

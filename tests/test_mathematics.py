@@ -20,7 +20,13 @@ def fit(name, network, stage_terms, table, weights, steps, log_dir):
     phase = Phase(name, Schedule(steps=steps, learning_rate=0.01), weights)
     batches = Batches(table, 512, (0,))
     loop.train(
-        loop.choose_strategy("single"), phase, network, stage_terms, batches, batches, log_dir
+        loop.choose_strategy("single"),
+        phase,
+        network.trainable_variables,
+        stage_terms,
+        batches,
+        batches,
+        log_dir,
     )
 
 

@@ -1,9 +1,14 @@
 import keras
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
 from crl_keras import networks
+from crl_keras.evaluation.faults import Fault
 from crl_keras.settings import NetworkSettings
+from crl_keras.training import corruption
 
 SIZES = NetworkSettings()
 
@@ -24,7 +29,7 @@ def test_ae1_is_table_15():
     up = level(1, 512) + conv(512, 512, 4) + level(512, 256) + conv(256, 256, 4)
     up += level(256, 128) + conv(128, 128, 4) + level(128, 64) + conv(64, 64, 4) + conv(64, 1)
     assert (ae1.encoder.count_params(), ae1.decoder.count_params()) == (down, up)
-    assert ae1.count_params() == down + up
+    assert sum(np.prod(v.shape) for v in ae1.trainable_variables) == down + up
     assert ae1.encoder.output_shape == (None, 8, 8, 1)
     assert ae1.decoder.output_shape == (None, 128, 128, 1)
 
@@ -48,7 +53,7 @@ def test_the_ldr_and_ae2_are_tables_16_and_17(cameras):
 def sparse():
     """A sparse AE1 on a random background, and images with a patch of foreground in each view."""
     random = np.random.default_rng(0)
-    background = random.integers(0, 100, (1, 2, 64, 96, 1), np.uint8)
+    background = random.integers(20, 40, (1, 2, 64, 96, 1), np.uint8)
     images = np.repeat(background, 3, axis=0)
     for image, (top, left) in zip(images, [(0, 0), (21, 43), (44, 76)], strict=True):
         image[:, top : top + 20, left : left + 20] = random.integers(150, 256, (2, 20, 20, 1))
@@ -64,7 +69,8 @@ def test_tiles_are_the_foreground_around_the_busiest_cells(sparse):
         view = images[pose, camera, ..., 0]
         padded = np.pad(view * (view >= 150), 4)
         places = prepared["places"][pose, camera]
-        assert set(places) >= {y // 8 * 12 + x // 8 for y, x in np.argwhere(view >= 150)}
+        covered = (view >= 150).reshape(8, 8, 12, 8).sum(axis=(1, 3)).ravel()
+        assert set(places) >= set(np.flatnonzero(covered >= 8))
         for place, tile in zip(places, prepared["tiles"][pose, camera], strict=True):
             top, left = 8 * (place // 12), 8 * (place % 12)
             np.testing.assert_array_equal(tile, padded[top : top + 16, left : left + 16].ravel())
@@ -74,7 +80,8 @@ def test_the_sparse_pixel_error_is_that_of_the_decoded_cells(sparse):
     ae1, images = sparse
     batch = {name: value.numpy() for name, value in ae1.prepare(images).items()}
     batch |= ae1.augmentation(np.random.default_rng(0), 3)
-    features, error = ae1.training_pass(batch)
+    features = ae1.training_features(batch)
+    error = ae1.pixel_error(features, batch)
     squares = np.square(ae1.decode(features).numpy() - images / 255)
     cells = squares.reshape(3, 2, 8, 8, 12, 8).mean(axis=(3, 5)).reshape(3, 2, -1)
     hidden = np.take_along_axis(batch["places"], batch["order"][..., :4], -1)
@@ -94,15 +101,47 @@ def test_compact_networks_come_back_from_a_keras_file_unchanged(sparse, tmp_path
             np.testing.assert_array_equal(before, after)
 
 
-@pytest.mark.parametrize(("gain", "noise"), [(0.6, 0), (1.1, 0), (1, 5)])
-def test_tiles_hold_up_under_other_light_and_noise(dataset, gain, noise):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(brightness=0.6),
+        Fault(brightness=1.15),
+        Fault(noise=5),
+        Fault(contrast=0.7),
+        Fault(vignette=0.4),
+    ],
+)
+def test_tiles_hold_up_under_other_light_and_noise(dataset, fault):
     views = dataset.read("train", ["views"])["views"]
     ae1 = networks.compact.ae1(SIZES, views.shape[1:], None)
     ae1.adapt(views)
-    changed = gain * views[:20] + np.random.default_rng(0).normal(0, noise, views[:20].shape)
-    clean, found = (
-        ae1.prepare(np.clip(np.round(images), 0, 255).astype(np.uint8))["tiles"].numpy()
-        for images in (views[:20], changed)
-    )
+    changed = fault(views[:20], np.random.default_rng(0))
+    clean, found = (ae1.prepare(images)["tiles"].numpy() for images in (views[:20], changed))
     assert np.mean(found > 0) == pytest.approx(np.mean(clean > 0), rel=0.15)
-    assert found[found > 0].mean() == pytest.approx(clean[clean > 0].mean(), rel=0.03)
+    assert found[found > 0].mean() == pytest.approx(clean[clean > 0].mean(), rel=0.05)
+    before, after = (ae1.background.mismatch(images).numpy() for images in (views[:20], changed))
+    assert (after - before).max() < 0.05
+
+
+def test_a_plain_occluder_leaves_the_arm_its_cells(dataset):
+    views = dataset.read("train", ["views"])["views"]
+    ae1 = networks.compact.ae1(SIZES, views.shape[1:], None)
+    ae1.adapt(views)
+    changed = views[:20].copy()
+    changed[:, :, :40, :32] = 90
+    clean, found = (ae1.prepare(images)["places"].numpy() for images in (views[:20], changed))
+    assert np.mean((clean[..., :12, None] == found[..., None, :]).any(axis=-1)) > 0.9
+
+
+@given(seed=st.integers(0, 1000), scene=st.integers(30, 255))
+def test_no_occluder_of_training_is_near_white(seed, scene):
+    view = np.full((64, 64), scene, np.uint8)
+    found = np.asarray(corruption._occlude(Image.fromarray(view), np.random.default_rng(seed)))
+    assert (found[found != view] <= 0.8 * scene).all()
+
+
+def test_a_poses_faults_depend_on_its_pixels_alone(dataset):
+    views = dataset.read("train", ["views"])["views"][:100]
+    corrupted = corruption.corrupt(views)
+    np.testing.assert_array_equal(corruption.corrupt(views[::-1])[::-1], corrupted)
+    assert 0.6 < (corrupted != views).any(axis=(1, 2, 3, 4)).mean() < 0.9

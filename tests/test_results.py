@@ -13,8 +13,9 @@ from running import command, contents
 
 import crl_keras
 from crl_keras import command_line
-from crl_keras.errors import InputError
+from crl_keras.errors import InputError, UnfamiliarFramesWarning
 from crl_keras.evaluation import results
+from crl_keras.evaluation.faults import Fault
 from crl_keras.run_folder import RunFolder, _digest
 
 
@@ -39,6 +40,27 @@ def test_predict_reproduces_the_reported_error(estimator, dataset, run_dir):
     reported = json.loads((run_dir / "metrics.json").read_text())["test"]["mse_per_joint"]
     errors = np.mean((estimator.predict(test["views"]) - test["joints"]) ** 2, axis=0)
     np.testing.assert_allclose(errors, reported, rtol=1e-3)
+
+
+def test_estimate_gives_the_reported_intervals_and_marks(estimator, dataset, run_dir):
+    test = dataset.read("test", ["views", "joints"])
+    reported, found = (
+        json.loads((run_dir / "metrics.json").read_text()),
+        estimator.estimate(test["views"]),
+    )
+    covered = (found.low <= test["joints"]) & (test["joints"] <= found.high)
+    assert covered.mean() == pytest.approx(reported["test"]["coverage"])
+    assert np.mean(found.high - found.low) == pytest.approx(reported["test"]["width"], rel=1e-3)
+    assert found.unfamiliar.mean() == reported["test"]["unfamiliar"] < 0.2
+    assert estimator.verdicts == ["failed"] * 6
+
+
+@pytest.mark.parametrize("fault", [Fault(swapped=True), Fault(covered=0), Fault(covered=255)])
+def test_a_broken_camera_is_marked_and_predict_warns(estimator, dataset, fault):
+    views = fault(dataset.read("test", ["views"])["views"], np.random.default_rng(0))
+    assert estimator.unfamiliar(views).all()
+    with pytest.warns(UnfamiliarFramesWarning):
+        estimator.predict(views)
 
 
 def test_encode_takes_grey_or_colour_in_any_number(estimator, dataset):
@@ -93,7 +115,7 @@ def test_the_resolved_flags_give_the_same_settings_back(run_dir):
 def test_the_report_is_self_contained(run_dir):
     page = (run_dir / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 7
+    assert len(sources) == 8
     for source in sources:
         png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
         assert np.asarray(PIL.Image.open(io.BytesIO(png))).std() > 5
@@ -122,7 +144,9 @@ def test_names_stay_text_in_the_report(copy, dataset, tmp_path):
         (lambda run: (run / "ldr.keras").unlink(), "ldr.keras is missing"),
         (lambda run: (run / "ae1.keras").write_bytes(b"PK"), "ae1.keras is damaged"),
         (
-            lambda run: (run / "calibration.json").write_text('{"slope": [1], "offset": [0]}'),
+            lambda run: (run / "calibration.json").write_text(
+                '{"angles": {"slope": [1], "offset": [0]}, "intervals": {"width": 1, "power": 0}}'
+            ),
             "each joint",
         ),
         (lambda run: edit_record(run, lambda r: r.update(format_version=99)), "version 99"),

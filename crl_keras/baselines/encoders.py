@@ -83,12 +83,12 @@ def _train(
     task: Task, name: str, head: type[heads.Head] | None, weights: Mapping[str, float]
 ) -> keras.Model:
     metadata, sizes = task.dataset.metadata, task.settings.networks
-    count, frames = len(metadata.joints), inputs.Frames(task.dataset, "train")
+    count, frames = len(metadata.joints), task.frames()
     if head is None:
         sizes = dataclasses.replace(sizes, features=count)
     ae1 = compact.ae1(sizes, metadata.image_shape, head(count) if head else None)
     ae1.adapt(frames.sample)
-    table = frames.table(ae1.prepare)
+    table = frames.table(inputs.preparer(ae1.prepare))
     if "angles" in weights:
         table["angles"] = task.angles(frames)
     schedule = task.settings.phases[0].schedule

@@ -169,8 +169,8 @@ def _joint_net(encoder: keras.Model, image_shape: tuple[int, ...], mean: np.ndar
 def robopepp(task: Task, share: float) -> keras.Model:
     """Trains with the true angles of a `share` of the training poses: 0.01, 0.05, 0.1 or 1."""
     size = SIZES.get(task.settings.preset, SIZES["default"])
-    frames = inputs.Frames(task.dataset, "train")
-    table = frames.table(lambda views: {"views": views})
+    frames = task.frames()
+    table = frames.table(inputs.preparer(lambda views: {"views": views}))
     encoder = task.kept("ijepa", lambda: _pretrain(task, size, table))
     keras.utils.set_random_seed(task.settings.seed)
     # The frames are in no particular order, and batches count a table's rows by its first column.

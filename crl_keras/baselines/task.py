@@ -14,7 +14,7 @@ import tensorflow as tf
 from crl_keras import folders
 from crl_keras.data import reading
 from crl_keras.networks.base import Tensors
-from crl_keras.settings import Phase, Schedule, Settings
+from crl_keras.settings import Knowledge, Phase, Schedule, Settings
 from crl_keras.training import inputs, loop, storage
 from crl_keras.training.batches import Augmentation, Batches
 
@@ -38,6 +38,10 @@ class Task:
                 network.save(scratch)
         return keras.saving.load_model(file, compile=False, safe_mode=True)
 
+    def frames(self) -> inputs.Frames:
+        """The training frames, with no more known of them than the paper knows."""
+        return inputs.Frames(self.dataset, "train", Knowledge())
+
     def angles(self, frames: inputs.Frames) -> np.ndarray:
         """The true angles of the training `frames`, in their order."""
         return self.dataset.read("train", ["joints"])["joints"][np.argsort(frames.rank)]
@@ -55,4 +59,5 @@ class Task:
         table, size, augmentation = batches
         drawn = Batches(table, size, (self.settings.seed,), augmentation)
         phase, logs = Phase(name, schedule, weights), self.folder / "logs" / name
-        loop.train(tf.distribute.get_strategy(), phase, network, terms, drawn, None, logs)
+        variables = network.trainable_variables
+        loop.train(tf.distribute.get_strategy(), phase, variables, terms, drawn, None, logs)

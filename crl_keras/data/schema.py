@@ -53,6 +53,13 @@ class Metadata:
         return "video" if self.grouping == "episode" else "paired" if self.paired else "unpaired"
 
     @property
+    def facts(self) -> set[str]:
+        """The values of `--facts` that the records can supply."""
+        anchors = self.grouping == "anchor" and self.design == "paired"
+        directions = self.design == "video" and "direction" in self.optional_columns
+        return {"none", *["anchors"] * anchors, *["directions"] * directions}
+
+    @property
     def contrasts(self) -> tuple[str, ...]:
         """The environments that have a score difference: a logit of the LDR each."""
         return self.paired or tuple(name for name in self.environments if name != OBSERVATIONAL)

@@ -30,6 +30,16 @@ def errors(estimated: np.ndarray, angles: np.ndarray) -> dict[str, Any]:
         "mcc": np.abs(np.diagonal(correlation_matrix(estimated, angles))),
         "r2": metrics.r2_score(angles, estimated, multioutput="raw_values"),
     }
+    return _with_means(per_joint)
+
+
+def intervals(estimated: np.ndarray, reach: np.ndarray, angles: np.ndarray) -> dict[str, Any]:
+    """How often `estimated` +- `reach` holds the true angle, and how wide it is in radians."""
+    covered = np.abs(estimated - angles) <= reach
+    return _with_means({"coverage": covered.mean(axis=0), "width": 2 * reach.mean(axis=0)})
+
+
+def _with_means(per_joint: dict[str, np.ndarray]) -> dict[str, Any]:
     return {name: float(values.mean()) for name, values in per_joint.items()} | {
         f"{name}_per_joint": values.tolist() for name, values in per_joint.items()
     }

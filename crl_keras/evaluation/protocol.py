@@ -9,12 +9,13 @@ import keras
 import numpy as np
 
 from crl_keras import calibration, console
-from crl_keras.calibration import Calibration, KernelRidge
+from crl_keras.calibration import Calibrated, Calibration, KernelRidge
 from crl_keras.data import reading, schema
 from crl_keras.data.schema import Columns
 from crl_keras.evaluation import metrics
 from crl_keras.history import History
 from crl_keras.pipeline import Batched, Pipeline
+from crl_keras.trust.familiarity import Limits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Evaluation:
     """`scores` goes into metrics.json; the rest is for the estimator and the report."""
 
     scores: dict[str, Any]
-    calibration: Calibration
+    calibrated: Calibrated
     test: Columns
 
 
@@ -79,7 +80,9 @@ def _curves(
     }
 
 
-def evaluate(pipeline: Pipeline, history: History, dataset: reading.Dataset) -> Evaluation:
+def evaluate(
+    pipeline: Pipeline, history: History, limits: Limits, dataset: reading.Dataset
+) -> Evaluation:
     metadata = dataset.metadata
     outputs = _outputs(pipeline, dataset)
     labelled, test = outputs.pop("calibration"), outputs["test"]
@@ -89,11 +92,15 @@ def evaluate(pipeline: Pipeline, history: History, dataset: reading.Dataset) -> 
         name: _scored(KernelRidge, name, labelled, outputs)
         for name in ("features", *earlier, "latent")
     }
-    fitted = kind.fit(labelled["active"], labelled["angles"])
+    fitted = Calibrated.fit(
+        metadata.design, *(labelled[n] for n in ("active", "residual", "angles"))
+    )
     splits = {}
     for split, columns in outputs.items():
-        estimated, angles = fitted(columns["active"]), columns["angles"]
+        estimated, angles = fitted.angles(columns["active"]), columns["angles"]
         splits[split] = scores = metrics.errors(estimated, angles)
+        scores |= metrics.intervals(estimated, fitted.intervals(columns["residual"]), angles)
+        scores["unfamiliar"] = float(limits.exceeded(columns).mean())
         if kind is KernelRidge:
             scores["active_r2"] = scores["r2"]
             scores |= {f"{n}_r2": by_kernel[n][split]["r2"] for n in ("latent", "features")}

@@ -12,6 +12,9 @@ from crl_keras.evaluation import protocol
 from crl_keras.pipeline import Pipeline
 from crl_keras.report import page
 from crl_keras.run_folder import FORMAT_VERSION, RunFolder
+from crl_keras.trust.familiarity import Limits
+
+_VERBS = {"doubtful": "is doubtful", "failed": "has failed"}
 
 
 def write(
@@ -20,7 +23,9 @@ def write(
     """Returns the metrics. A run that has no calibration yet also gets the one fitted here."""
     record = run.record
     calibrated = calibration.load(run) is not None
-    evaluation = protocol.evaluate(pipeline, run.history(), dataset)
+    with run.findings() as findings:
+        limits = Limits(**findings["familiar"])
+    evaluation = protocol.evaluate(pipeline, run.history(), limits, dataset)
     results = {
         "format_version": FORMAT_VERSION,
         **{name: record.flags[name] for name in ("regime", "preset", "method", "seed")},
@@ -28,12 +33,12 @@ def write(
         "hardware": record.hardware,
         "training_seconds": {name: stage.seconds for name, stage in record.stages.items()},
         **evaluation.scores,
-        **record.stages["ae2"].findings,
+        **findings,
     }
     html = page.render(record, results, evaluation, pipeline, dataset)
     output_dir.mkdir(parents=True, exist_ok=True)
     if not calibrated:
-        calibration.save(evaluation.calibration, run)
+        calibration.save(evaluation.calibrated, run)
     folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
     folders.write_text(output_dir / "report.html", html)
     return results
@@ -52,4 +57,11 @@ def summary(results: dict[str, Any], output_dir: pathlib.Path) -> str:
         lines.append(f"{split:20} {text.format(**scores)}")
     if "unexplained_by_size" in results:
         lines.append(f"The score differences show a block of size {results['active_size']}.")
+    for index, found in enumerate(results["verdicts"]):
+        if found["reasons"]:
+            lines.append(
+                f"Coordinate {index} {_VERBS[found['verdict']]}: {'; '.join(found['reasons'])}."
+            )
+    if all(found["verdict"] == "trusted" for found in results["verdicts"]):
+        lines.append("Every active coordinate is trusted.")
     return "\n".join([*lines, f"Report: {output_dir / 'report.html'}"])

@@ -16,7 +16,7 @@ def _run(regime: str, every_seed: bool = False, **flags: Any) -> Model:
 _MAIN = _run("assumption_matched", every_seed=True)
 _CAUSAL, _SINGLE = _run("causal", every_seed=True), _run("single_camera", every_seed=True)
 _PAPER_METHOD = Row("method paper", _run("assumption_matched", method="paper"), paper="independent")
-_FROM_RANDOM = "ae1,ldr,ae2"
+_FROM_RANDOM = "ae1,harden,ldr,ae2"
 
 _SPLITS = {"test": "", "test_ood": " ood"}
 _SQUARES = (16, 32, 64)
@@ -78,6 +78,40 @@ def _paper_ae2(scaled: dict[str, float] | None = None, **flags: object) -> Model
 
 def _baseline(label: str, name: str, **flags: object) -> Row:
     return Row(label, Model({**_MAIN.flags, **flags}, baseline=name))
+
+
+_FAULTS = {
+    "clean": Fault(),
+    "brightness x0.8": Fault(brightness=0.8),
+    "brightness x1.25": Fault(brightness=1.25),
+    "noise 5": Fault(noise=5),
+    "H.264 CRF 23": Fault(crf=23),
+    "white square 32": Fault(square=32),
+    "black square 32": Fault(square=32, square_grey=0),
+    "noise 10": Fault(noise=10),
+    "H.264 CRF 30": Fault(crf=30),
+    "blur 1": Fault(blur=1),
+    "gamma 0.7": Fault(gamma=0.7),
+    "contrast x0.7": Fault(contrast=0.7),
+    "vignette 0.4": Fault(vignette=0.4),
+    "shift 1": Fault(shift=1),
+}
+_BROKEN_CAMERAS = {
+    "swapped": Fault(swapped=True),
+    **{f"one covered, grey {grey}": Fault(covered=grey) for grey in (0, 128, 255)},
+}
+_UNHARDENED = "ae1,ldr,warm_start,ae2"
+_STAGES = ("mse", "head mse", "logits mse", "mse_per_joint")
+
+
+def _stills(method: str = "guided", **flags: Any) -> Model:
+    return _run("assumption_matched", method=method, **flags)
+
+
+def _without(regime: str, method: str, changes: dict[str, dict[str, Any]]) -> tuple[Row, ...]:
+    """A method, and then the method without each ingredient."""
+    rows = (Row(f"{method}, no {n}", _run(regime, method=method, **c)) for n, c in changes.items())
+    return (Row(method, _run(regime, method=method)), *rows)
 
 
 EXPERIMENTS = {
@@ -203,6 +237,7 @@ EXPERIMENTS = {
             Row("embodied", _run("embodied", every_seed=True), paper="embodied 50 16"),
             Row("embodied, λ 0", _video(0, 16).model, paper="embodied 0 16"),
             Row("embodied, method paper", _run("embodied", method="paper"), paper="embodied 50 16"),
+            Row("embodied, method directed", _run("embodied", method="directed")),
             Row("embodied_multi", _run("embodied_multi")),
             Row("embodied_multi, λ 0", _video(0, 16, "embodied_multi").model),
         ),
@@ -252,6 +287,68 @@ EXPERIMENTS = {
         ),
         _BOTH,
         "Every row uses the labels of `calibration`. Only the last sees any others.",
+    ),
+    "methods": Experiment(
+        "Stills: each method, its earlier stages, and λ 0",
+        "scores",
+        tuple(
+            Row(f"{method}{label}", _stills(method, every_seed=not flags, **flags))
+            for method in ("guided", "grouped")
+            for label, flags in [("", {}), (", λ 0", {"sparsity_weight": 0})]
+        ),
+        _STAGES,
+    ),
+    "robustness": Experiment(
+        "Error, intervals and marks when the picture changes",
+        "trust",
+        (
+            *(Row(name, _MAIN, fault=fault) for name, fault in _FAULTS.items()),
+            Row("Table 5's poses", _MAIN, "test_ood"),
+        ),
+    ),
+    "cameras": Experiment(
+        "Marks when a camera is swapped, covered or moved",
+        "trust",
+        (
+            *(Row(name, Model(_MAIN.flags), fault=f) for name, f in _BROKEN_CAMERAS.items()),
+            Row("one moved 10° round", Model(_MAIN.flags), turn=(10, 0)),
+            Row("one moved 10° up", Model(_MAIN.flags), turn=(0, -10)),
+        ),
+    ),
+    "graph": Experiment(
+        "The causal graph",
+        "graph",
+        (Row("Figure 8", Model(_CAUSAL.flags)), Row("independent", _MAIN)),
+    ),
+    "verdicts": Experiment(
+        "Verdicts on good runs and bad ones",
+        "verdicts",
+        (
+            Row("good", _stills()),
+            Row("starved of data", Model(_stills().flags, {"anchors": 0.05})),
+            Row("starved of steps", Model(_stills().flags, {"ae1_steps": 0.05})),
+            Row("collapsed to four features", _stills(features=4)),
+            Row("shuffled environments", _stills(environments="shuffled")),
+            Row("method paper", _PAPER_METHOD.model),
+        ),
+    ),
+    "ablation": Experiment(
+        "Stills: each ingredient left out",
+        "scores",
+        _without(
+            "assumption_matched",
+            "guided",
+            {
+                "reconstruction": {"image_reconstruction_weight": 0},
+                "environment": {"environment_weight": 0},
+                "hardening": {"phases": _UNHARDENED},
+                "head_match": {"head_match_weight": 0},
+                "warm start": {"phases": "ae1,harden,ldr,ae2"},
+                "logit_reconstruction": {"logit_reconstruction_weight": 0},
+                "sparsity": {"sparsity_weight": 0},
+            },
+        ),
+        _STAGES,
     ),
     "strength": Experiment(
         "The strength of the interventions",

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from crl_keras import calibration
+from crl_keras.data import catalogue, regime, stills
 from crl_keras.evaluation import metrics
 from crl_keras.experiments import synthetic
 from crl_keras.experiments.spec import Experiment, Row
@@ -111,6 +112,56 @@ def interventions(work: Workspace, _: Experiment, row: Row, settings: Settings) 
     return Measured(means, pictures.interventions(dataset, [row.label]))
 
 
+def _turned(settings: Settings, poses: np.ndarray, yaw: float, pitch: float) -> np.ndarray:
+    """The poses, with the first camera turned about the arm by so many degrees."""
+    stills_regime = _paired(settings)
+    first, *others = stills_regime.cameras
+    moved = dataclasses.replace(first, yaw=first.yaw + yaw, pitch=first.pitch + pitch)
+    return regime.scene((moved, *others), stills_regime.model.names).render(poses)
+
+
+def _paired(settings: Settings) -> stills.Paired:
+    found = catalogue.builder_class(settings.dataset).REGIME
+    assert isinstance(found, stills.Paired)
+    return found
+
+
+def trust(work: Workspace, _: Experiment, row: Row, settings: Settings) -> Measured:
+    """All that the run's own estimator says of faulty frames."""
+    test = work.dataset(settings).read(row.split, ["views", "joints"])
+    views = row.fault(test["views"], np.random.default_rng(0))
+    if row.turn != (0, 0):
+        views = _turned(settings, test["joints"], *row.turn)
+    found, angles = work.estimator(settings).estimate(views), test["joints"]
+    covered = metrics.intervals(found.angles, found.high - found.angles, angles)
+    return Measured(
+        {
+            "mse": metrics.errors(found.angles, angles)["mse"],
+            **{name: covered[name] for name in ("coverage", "width")},
+            "unfamiliar": float(found.unfamiliar.mean()),
+        }
+    )
+
+
+def graph(work: Workspace, _: Experiment, row: Row, settings: Settings) -> Measured:
+    """The edges that were found, against the simulator's."""
+    stored = work.metrics(settings)
+    joints, model = stored["joints"], _paired(settings).model
+    true = {(parent, joint.name) for joint in model.joints for parent in joint.parents}
+    found = {(joints[edge["parent"]], joints[edge["child"]]) for edge in stored["graph"]}
+    counts = {"true": true, "found": found, "missed": true - found, "false": found - true}
+    numbers = {f"{name} edges": float(len(edges)) for name, edges in counts.items()}
+    return Measured(numbers, pictures.graph(stored["graph"], joints))
+
+
+def verdicts(work: Workspace, _: Experiment, row: Row, settings: Settings) -> Measured:
+    """How many coordinates get each verdict, beside the errors that the verdicts never see."""
+    stored = work.metrics(settings)
+    given = [found["verdict"] for found in stored["verdicts"]]
+    numbers = {name: float(given.count(name)) for name in ("trusted", "doubtful", "failed")}
+    return Measured(numbers | _per_joint(stored[row.split], "r2", stored["joints"]))
+
+
 def exact_scores(work: Workspace, _: Experiment, row: Row, settings: Settings) -> Measured:
     name = f"synthetic {row.label} {synthetic.schedule(settings).steps}".replace(" ", "_")
     return Measured(work.remembered(settings, name, lambda: synthetic.run(row.label, settings)))
@@ -124,4 +175,7 @@ KINDS: dict[str, Callable[[Workspace, Experiment, Row, Settings], Measured]] = {
     "reconstructions": reconstructions,
     "interventions": interventions,
     "synthetic": exact_scores,
+    "trust": trust,
+    "graph": graph,
+    "verdicts": verdicts,
 }

@@ -35,6 +35,7 @@ class Row:
         model: What is measured.
         split: On which poses.
         fault: What is done to their images.
+        turn: Degrees of yaw and pitch by which the first camera is moved. For kind `trust`.
         calibration_poses: The most labelled poses that calibration may use.
         paper: The row's name in `paper_values.csv`, if the paper has it.
         x: Its place on the horizontal axis, in a sweep.
@@ -44,6 +45,7 @@ class Row:
     model: Model
     split: str = "test"
     fault: Fault = dataclasses.field(default_factory=Fault)
+    turn: tuple[float, float] = (0, 0)
     calibration_poses: int | None = None
     paper: str = ""
     x: float | None = None
@@ -63,7 +65,16 @@ class Experiment:
 
     title: str
     kind: Literal[
-        "errors", "scores", "curves", "scatter", "reconstructions", "interventions", "synthetic"
+        "errors",
+        "scores",
+        "curves",
+        "scatter",
+        "reconstructions",
+        "interventions",
+        "synthetic",
+        "trust",
+        "graph",
+        "verdicts",
     ]
     rows: tuple[Row, ...]
     quantities: tuple[str, ...] = ()

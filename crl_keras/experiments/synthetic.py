@@ -65,7 +65,8 @@ def run(case: str, settings: Settings, weights: dict[str, float] = WEIGHTS) -> d
     with tempfile.TemporaryDirectory() as logs:
         stage_terms = functools.partial(terms.AE2Terms, None, ae2)
         strategy = tf.distribute.get_strategy()
-        last = loop.train(strategy, phase, ae2, stage_terms, batches, batches, pathlib.Path(logs))
+        variables, folder = ae2.trainable_variables, pathlib.Path(logs)
+        last = loop.train(strategy, phase, variables, stage_terms, batches, batches, folder)
     fit_active, active = (
         ae2.encoder(observe(model, poses)["features"]).numpy()[:, : len(block)]
         for poses in (fit, test)

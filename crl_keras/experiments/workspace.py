@@ -18,6 +18,7 @@ from crl_keras.baselines import encoders, robopepp
 from crl_keras.baselines.task import Task
 from crl_keras.data import catalogue, reading
 from crl_keras.errors import InputError
+from crl_keras.estimator import Estimator
 from crl_keras.experiments.spec import Model
 from crl_keras.pipeline import Batched
 from crl_keras.run_folder import RunFolder
@@ -65,6 +66,7 @@ class Workspace:
     ) -> None:
         self._arguments, self._seeds, self._runs_dir = arguments, seeds, runs_dir
         self._encoded: dict[str, stages.Tables] = {}
+        self._estimators: dict[pathlib.Path, Estimator] = {}
         self._encoders: dict[tuple[str, str], Batched] = {}
 
     def settings(self, model: Model) -> list[Settings]:
@@ -104,6 +106,12 @@ class Workspace:
     def metrics(self, settings: Settings) -> dict[str, Any]:
         with self.run(settings).reading("metrics.json") as stored:
             return stored
+
+    def estimator(self, settings: Settings) -> Estimator:
+        path = self.run(settings).path
+        if path not in self._estimators:
+            self._estimators[path] = Estimator(path)
+        return self._estimators[path]
 
     def encoder(self, model: Model, settings: Settings) -> Callable[[np.ndarray], np.ndarray]:
         """From uint8 images to the model's coordinates, before any calibration."""

@@ -10,6 +10,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from crl_keras.networks.background import Background
+
 Tensor = Any
 Tensors = Mapping[str, Tensor]
 
@@ -34,6 +36,7 @@ class AE1(keras.Model):
         super().__init__(**kwargs)
         self.image_shape = tuple(image_shape)
         self.feature_shape = tuple(feature_shape)
+        self.background = Background(image_shape)
         self.head = head
         if head:
             head.build((None, math.prod(feature_shape)))
@@ -51,13 +54,14 @@ class AE1(keras.Model):
         return ops.reshape(features, (-1, math.prod(self.feature_shape)))
 
     def adapt(self, images: np.ndarray) -> None:
-        """Takes what `prepare` needs from a sample of training images."""
+        """Learns the background from a sample of training images."""
+        self.background.adapt(images)
 
     def prepare(self, images: Tensor) -> dict[str, Tensor]:
         return {"views": images}
 
     def augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
-        """Draws the random choices of `training_pass`, a row for each of `count` poses."""
+        """Draws the random choices of `training_features`, a row for each of `count` poses."""
         return {}
 
     def encode(self, prepared: Tensors) -> Tensor:
@@ -67,8 +71,16 @@ class AE1(keras.Model):
         """Images (N, cameras, H, W, 1), on a scale from 0 to 1."""
         raise NotImplementedError
 
-    def training_pass(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """From `prepare`'s and `augmentation`'s columns, Y and the mean squared pixel error."""
+    def encoder_variables(self) -> list[keras.Variable]:
+        """The trainable weights of `encode`."""
+        raise NotImplementedError
+
+    def training_features(self, batch: Tensors) -> Tensor:
+        """Y, from the columns of `prepare` and `augmentation`."""
+        return self.encode(batch)
+
+    def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
+        """The mean squared error of the images that Y decodes to, or an estimate of it."""
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:

@@ -66,9 +66,11 @@ class PaperAE1(AE1):
         codes = ops.reshape(ops.transpose(features, (0, 3, 1, 2)), (-1, *self.feature_shape[:2], 1))
         return ops.reshape(self.decoder(codes), (-1, *self.image_shape))
 
-    def training_pass(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        features = self.encode(batch)
-        return features, ops.mean(ops.square(self.decode(features) - self._scaled(batch["views"])))
+    def encoder_variables(self) -> list[keras.Variable]:
+        return self.encoder.trainable_variables
+
+    def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
+        return ops.mean(ops.square(self.decode(features) - self._scaled(batch["views"])))
 
     def _scaled(self, views: Tensor) -> Tensor:
         return ops.cast(views, self.compute_dtype) / 255

@@ -13,21 +13,14 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from crl_keras.networks import tiles as tiling
 from crl_keras.networks.base import AE1, Tensor, Tensors
+from crl_keras.networks.tiles import CELL, MARGIN, TILE
 
-_CELL = 8
-# A tile is a cell with its surroundings. The encoder sees a window that can lie anywhere in it.
-_TILE, _WINDOW = 16, 12
-_MARGIN = (_TILE - _CELL) // 2
+# The encoder sees a window that can lie anywhere in a tile.
+_WINDOW = 12
 # Inference averages over these corners of the window; training draws one for each step.
 _CORNERS = ((1, 1), (1, 3), (3, 1), (3, 3))
-# Grey levels by which a pixel must differ from the background to count as foreground: at least
-# this many, and at least this multiple of the view's median noise (four standard deviations).
-_THRESHOLD, _NOISE_MARGIN = 10.0, 6.0
-_EXPOSURE_STRIDE = 5
-# A cell with fewer foreground pixels than this, in it and its eight neighbours, holds only specks.
-# One speck far from the arm would otherwise win the pooling with a response never trained.
-_SPECK = 31.5
 _FREQUENCIES = np.pi * np.array([0.5, 1.0, 2.0, 4.0], np.float32)
 _PLACE_FEATURES = 2 + 4 * len(_FREQUENCIES)
 # For each view of a training step: busy cells that are hidden from the encoder for the decoder to
@@ -35,14 +28,19 @@ _PLACE_FEATURES = 2 + 4 * len(_FREQUENCIES)
 _HIDDEN, _PROBES = 4, 2
 
 
-def _stack(name: str, inputs: int, widths: Sequence[int], activation: str) -> keras.Model:
-    hidden = [layers.Dense(width, activation=activation) for width in widths[:-1]]
-    return keras.Sequential([keras.Input((inputs,)), *hidden, layers.Dense(widths[-1])], name=name)
+def _stack(
+    name: str, inputs: int, widths: Sequence[int], activation: str, last: str = "linear"
+) -> keras.Model:
+    hidden = [layers.Dense(width, activation) for width in widths[:-1]]
+    output = layers.Dense(widths[-1], last)
+    return keras.Sequential([keras.Input((inputs,)), *hidden, output], name=name)
 
 
 @keras.saving.register_keras_serializable("crl_keras")
 class SparseAE1(AE1):
     """Features (N, `features`) of all views together, from the `cells` busiest cells of each."""
+
+    inference_batch = 32
 
     def __init__(
         self,
@@ -58,91 +56,32 @@ class SparseAE1(AE1):
         self.cells, self.cell_width, self.width = cells, cell_width, width
         self.cameras, self.rows, self.columns = (
             image_shape[0],
-            *(n // _CELL for n in image_shape[1:3]),
+            *(n // CELL for n in image_shape[1:3]),
         )
         self.grid = self.rows * self.columns
-        self.background = self.add_weight(
-            shape=self.image_shape[:3], initializer="zeros", trainable=False, name="background"
-        )
         places = self.cameras * _PLACE_FEATURES
-        pooled = cell_width * 3 // 2
-        self.cell_network = _stack(
-            "cell", _WINDOW**2 + places, (cell_width, cell_width, pooled), "relu"
-        )
+        pooled, glanced = 3 * cell_width, self.cameras * cell_width
+        self.glance = _stack("glance", _WINDOW**2 + places, (cell_width,) * 2, "relu", "relu")
+        self.context = _stack("context", glanced, (width, glanced), "silu")
+        self.cell_code = _stack("cell_code", cell_width, (cell_width,), "linear")
+        self.study = _stack("study", cell_width, (pooled,), "linear")
         self.normalise = layers.LayerNormalization(name="normalise")
         self.normalise.build((None, self.cameras * pooled))
         self.trunk = _stack("trunk", self.cameras * pooled, (width, width, width, features), "silu")
         self.view_code = _stack("view_code", features, (self.cameras * width,), "linear")
         self.place_code = _stack("place_code", places, (width,), "linear")
-        self.painter = _stack("painter", width, (width, 2 * _CELL**2), "relu")
+        self.painter = _stack("painter", width, (width, 2 * CELL**2), "relu")
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}
         return {**super().get_config(), **sizes, "features": self.feature_shape[0]}
 
-    def adapt(self, images: np.ndarray) -> None:
-        self.background.assign(np.median(images[..., 0], axis=0).round())
-
     def prepare(self, images: Tensor) -> dict[str, Tensor]:
-        """The busiest cells' `places` (N, cameras, cells) and uint8 `tiles` (..., 16 * 16).
-
-        Tiles hold 0 for background, so that a link looks the same against any part of the scene.
-        """
-        grey = ops.reshape(images, (-1, *self.image_shape[:3]))
-        pixels = ops.cast(grey, "float32")
-        gain, threshold = self._exposure(pixels)
-        foreground = ops.abs(pixels - ops.minimum(gain * self.background, 255.0)) > threshold
-        busy = ops.reshape(ops.cast(foreground, "float32"), (-1, _CELL))
-        busy = ops.matmul(busy, ops.ones((_CELL, 1)))
-        busy = ops.sum(ops.reshape(busy, (-1, self.rows, _CELL, self.columns)), axis=2)
-        around = 9 * ops.average_pool(
-            ops.pad(busy[..., None], [(0, 0), (1, 1), (1, 1), (0, 0)]), 3, 1
-        )
-        busy *= ops.cast(around[..., 0] > _SPECK, "float32")
-        # The fraction breaks ties, which back ends would otherwise each do in their own way.
-        busy = ops.reshape(busy, (-1, self.grid)) - np.linspace(0, 0.5, self.grid, dtype="float32")
-        places = ops.cast(ops.top_k(busy, self.cells)[1], "int32")
-
-        # After padding, a tile is 16 rows of two whole 8-pixel runs, which are quick to gather.
-        padded = ops.pad(
-            grey * ops.cast(foreground, "uint8"), [(0, 0), (0, 0), *[(_MARGIN, _MARGIN)] * 2]
-        )
-        across = self.columns + 1
-        view = ops.arange(ops.shape(places)[0])[:, None] * (self.rows + 1) * _CELL * across
-        first = view + places // self.columns * _CELL * across + places % self.columns
-        runs = (np.arange(_TILE)[:, None] * across + np.arange(2)).ravel().astype("int32")
-        tiles = ops.take(ops.reshape(padded, (-1, _CELL)), first[..., None] + runs, axis=0)
-        tiles = ops.cast(ops.reshape(tiles, (-1, self.cameras, self.cells, _TILE**2)), "float32")
-        return {
-            "tiles": ops.cast(ops.minimum(tiles / gain + 0.5, 255.0), "uint8"),
-            "places": ops.reshape(places, (-1, self.cameras, self.cells)),
-        }
-
-    def _exposure(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Each view's brightness relative to the background, and a threshold above its noise.
-
-        Both are medians over the darker half of the background, which brighter light does not
-        saturate. Their shape is (N, cameras, 1, 1).
-        """
-        sample = pixels[..., ::_EXPOSURE_STRIDE, ::_EXPOSURE_STRIDE]
-        size = sample.shape[2] * sample.shape[3]
-        usual = ops.reshape(self.background[:, ::_EXPOSURE_STRIDE, ::_EXPOSURE_STRIDE], (-1, size))
-        darker = (
-            ops.top_k(-usual, size // 2)[1] + size * np.arange(self.cameras, dtype="int32")[:, None]
-        )
-        seen = ops.take(ops.reshape(sample, (-1, self.cameras * size)), darker, axis=1)
-        usual = ops.take(ops.reshape(usual, (-1,)), darker, axis=0)
-
-        def median(values: Tensor) -> Tensor:
-            return ops.min(ops.top_k(values, size // 4, sorted=False)[0], axis=-1, keepdims=True)
-
-        gain = median(ops.maximum(seen, 1.0) / ops.maximum(usual, 1.0))
-        noise = median(ops.abs(seen - gain * usual))
-        return gain[..., None], ops.maximum(_NOISE_MARGIN * noise, _THRESHOLD)[..., None]
+        return tiling.cut(images, self.image_shape, self.background, self.cells)
 
     def augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         views = (count, self.cameras)
-        corner = random.integers(_TILE - _WINDOW + 1, size=2, dtype=np.int32)
+        corner = random.integers(TILE - _WINDOW + 1, size=2, dtype=np.int32)
         return {
             "order": random.random((*views, self.cells)).argsort().astype(np.int32),
             "probes": random.integers(self.grid, size=(*views, _PROBES), dtype=np.int32),
@@ -151,37 +90,46 @@ class SparseAE1(AE1):
 
     def encode(self, prepared: Tensors) -> Tensor:
         tiles, places = prepared["tiles"], prepared["places"]
-        return sum(self._encode(tiles, places, corner) for corner in _CORNERS) / len(_CORNERS)
+        windows = ops.concatenate([self._windows(tiles, places, corner) for corner in _CORNERS])
+        features = self._encode(windows, self.cells)
+        return ops.mean(ops.reshape(features, (len(_CORNERS), -1, *self.feature_shape)), axis=0)
 
     def decode(self, features: Tensor) -> Tensor:
         every = ops.arange(self.grid, dtype="int32")
         cells = self._paint(
             features, ops.broadcast_to(every, (ops.shape(features)[0], self.cameras, self.grid))
         )
-        cells = ops.reshape(cells, (-1, self.rows, self.columns, _CELL, _CELL))
+        cells = ops.reshape(cells, (-1, self.rows, self.columns, CELL, CELL))
         return ops.reshape(ops.transpose(cells, (0, 1, 3, 2, 4)), (-1, *self.image_shape))
 
-    def training_pass(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        order, places = batch["order"], batch["places"]
-        tiles = ops.reshape(batch["tiles"], (-1, _TILE**2))
-        view = ops.reshape(ops.arange(ops.shape(order)[0] * self.cameras), (-1, self.cameras, 1))
+    def encoder_variables(self) -> list[keras.Variable]:
+        parts = (self.glance, self.context, self.cell_code, self.study, self.normalise, self.trunk)
+        return [variable for part in parts for variable in part.trainable_variables]
 
-        def pick(slots: Tensor) -> tuple[Tensor, Tensor]:
-            rows = view * self.cells + slots
-            return ops.take(tiles, rows, axis=0), ops.take(ops.reshape(places, (-1,)), rows, axis=0)
+    def training_features(self, batch: Tensors) -> Tensor:
+        shown = self._pick(batch, batch["order"][..., _HIDDEN:])
+        return self._encode(self._windows(*shown, batch["corner"][0]), self.cells - _HIDDEN)
 
-        features = self._encode(*pick(order[..., _HIDDEN:]), batch["corner"][0])
-
+    def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
+        hidden = self._pick(batch, batch["order"][..., :_HIDDEN])[1]
+        targets = ops.concatenate([hidden, batch["probes"]], axis=-1)
         # A place to paint that is not among the busy cells is taken to be all background.
-        targets = ops.concatenate([pick(order[..., :_HIDDEN])[1], batch["probes"]], axis=-1)
-        match = ops.cast(ops.equal(targets[..., None], places[:, :, None]), "int32")
-        truth = self._crop(pick(ops.argmax(match, axis=-1))[0], (_MARGIN, _MARGIN), _CELL)
+        match = ops.cast(ops.equal(targets[..., None], batch["places"][:, :, None]), "int32")
+        truth = self._pick(batch, ops.argmax(match, axis=-1))[0]
+        truth = self._crop(truth, (MARGIN, MARGIN), CELL)
         truth *= ops.reshape(ops.cast(ops.max(match, axis=-1), truth.dtype), (-1, 1))
         truth = ops.where(truth > 0, truth, self._background_cells(targets)) / 255
-        return features, ops.mean(ops.square(self._paint(features, targets) - truth))
+        return ops.mean(ops.square(self._paint(features, targets) - truth))
+
+    def _pick(self, batch: Tensors, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """The tiles and the places in each view's (N, cameras, K) `slots`."""
+        view = ops.reshape(ops.arange(ops.shape(slots)[0] * self.cameras), (-1, self.cameras, 1))
+        rows = view * self.cells + slots
+        tiles = ops.take(ops.reshape(batch["tiles"], (-1, TILE**2)), rows, axis=0)
+        return tiles, ops.take(ops.reshape(batch["places"], (-1,)), rows, axis=0)
 
     def _crop(self, tiles: Tensor, corner: Any, size: int) -> Tensor:
-        tiles = ops.reshape(tiles, (-1, _TILE, _TILE))
+        tiles = ops.reshape(tiles, (-1, TILE, TILE))
         start = ops.stack([0, corner[0], corner[1]])
         windows = ops.slice(tiles, start, (ops.shape(tiles)[0], size, size))
         return ops.cast(ops.reshape(windows, (-1, size * size)), self.compute_dtype)
@@ -192,13 +140,13 @@ class SparseAE1(AE1):
         return ops.take(table, ops.reshape(places + camera * self.grid, (-1,)), axis=0)
 
     def _background_cells(self, places: Tensor) -> Tensor:
-        cells = ops.reshape(self.background, (-1, _CELL, self.columns, _CELL))
-        return self._rows(ops.reshape(ops.transpose(cells, (0, 2, 1, 3)), (-1, _CELL**2)), places)
+        cells = ops.reshape(self.background.image, (-1, CELL, self.columns, CELL))
+        return self._rows(ops.reshape(ops.transpose(cells, (0, 2, 1, 3)), (-1, CELL**2)), places)
 
     def _place_table(self, corner: Any) -> Tensor:
         """Fourier features of every window's position, in a separate block for each camera."""
-        origins = _CELL * np.indices((self.rows, self.columns), "float32").reshape(2, -1).T
-        extent = np.array(self.image_shape[1:3], "float32") - _WINDOW + _MARGIN
+        origins = CELL * np.indices((self.rows, self.columns), "float32").reshape(2, -1).T
+        extent = np.array(self.image_shape[1:3], "float32") - _WINDOW + MARGIN
         position = (
             2 * (ops.cast(ops.stack([corner[0], corner[1]]), "float32") + origins) / extent - 1
         )
@@ -208,14 +156,25 @@ class SparseAE1(AE1):
         table = ops.reshape(table[None, :, None] * blocks, (self.cameras * self.grid, -1))
         return ops.cast(table, self.compute_dtype)
 
-    def _encode(self, tiles: Tensor, places: Tensor, corner: Any) -> Tensor:
+    def _windows(self, tiles: Tensor, places: Tensor, corner: Any) -> Tensor:
+        """A row for each cell: the pixels of its window, and where that is."""
         windows = self._crop(tiles, corner, _WINDOW) * (1 / 128)
         where = self._rows(self._place_table(corner), places)
-        cells = self.cell_network(ops.concatenate([windows, where], axis=-1))
-        count, width = places.shape[-1], cells.shape[-1]
-        # `max_pool` has a much quicker gradient than `max`.
-        pooled = ops.max_pool(ops.reshape(cells, (-1, count, 1, width)), (count, 1))
-        return self.trunk(self.normalise(ops.reshape(pooled, (-1, self.cameras * width))))
+        return ops.concatenate([windows, where], axis=-1)
+
+    def _encode(self, windows: Tensor, count: int) -> Tensor:
+        """`count` windows of each view are looked at twice, the second time knowing the whole."""
+        cells = self.glance(windows)
+
+        def pool(cells: Tensor) -> Tensor:
+            # `max_pool` has a much quicker gradient than `max`.
+            pooled = ops.max_pool(ops.reshape(cells, (-1, count, 1, cells.shape[-1])), (count, 1))
+            return ops.reshape(pooled, (-1, self.cameras * cells.shape[-1]))
+
+        context = ops.reshape(self.context(pool(cells)), (-1, 1, self.cell_width))
+        cells = ops.relu(ops.reshape(self.cell_code(cells), (-1, count, self.cell_width)) + context)
+        cells = self.study(ops.reshape(cells, (-1, self.cell_width)))
+        return self.trunk(self.normalise(pool(cells)))
 
     def _paint(self, features: Tensor, places: Tensor) -> Tensor:
         """The pixels of the cells at `places`, from 0 to 1: (N * cameras * K, 64)."""

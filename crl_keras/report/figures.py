@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -61,6 +62,30 @@ def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> s
     axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    return _address(figure)
+
+
+@_plain_text
+def graph(nodes: Sequence[str], arrows: Mapping[tuple[int, int], str]) -> str:
+    """Nodes on a circle, and a labelled arrow for each (from, to)."""
+    turns = np.pi / 2 - 2 * np.pi * np.arange(len(nodes)) / len(nodes)
+    places = np.c_[np.cos(turns), np.sin(turns)]
+    figure = Figure(figsize=(max(4.5, 0.6 * len(nodes)),) * 2)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.25, 1.25), ylim=(-1.15, 1.15))
+    axes.set_axis_off()
+    centred: dict[str, Any] = {"ha": "center", "va": "center"}
+    box = {"boxstyle": "round,pad=0.5", "facecolor": "#e3edf8", "edgecolor": "#35618f"}
+    texts = [
+        axes.text(x, y, n, bbox=box, **centred) for (x, y), n in zip(places, nodes, strict=True)
+    ]
+    for (start, end), label in arrows.items():
+        ends = {"patchA": texts[start].get_bbox_patch(), "patchB": texts[end].get_bbox_patch()}
+        style = {"arrowstyle": "-|>", "color": "0.25", "mutation_scale": 15, **ends}
+        axes.annotate("", places[end], places[start], arrowprops=style, zorder=4)
+        # Off the middle, where arrows across the circle meet.
+        x, y = 0.6 * places[start] + 0.4 * places[end]
+        plain = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        axes.text(x, y, label, bbox=plain, fontsize=8, zorder=5, **centred)
     return _address(figure)
 
 

@@ -55,7 +55,7 @@ def render(
     drawn = {
         "samples": pictures.samples(dataset),
         "angles": pictures.angles(
-            test["angles"], evaluation.calibration(test["active"]), metadata.block
+            test["angles"], evaluation.calibrated.angles(test["active"]), metadata.block
         ),
         "reconstructions": pictures.reconstructions(pipeline, metadata, {"input": views}),
         "curves": _curves(results),
@@ -69,6 +69,8 @@ def render(
             np.array(list(survival.values())), [_STAGE_NAMES[n] for n in survival], metadata.block
         ),
     }
+    if "graph" in results:
+        drawn["graph"] = pictures.graph(results["graph"], metadata.contrasts)
     template = environment().get_template("run.html")
     return template.render(
         record=record,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +68,14 @@ def samples(dataset: reading.Dataset) -> str:
 def angles(true: np.ndarray, estimated: np.ndarray, joints: Sequence[str]) -> str:
     errors = zip(joints, np.mean((true - estimated) ** 2, axis=0), strict=True)
     return figures.scatter(true, estimated, [f"{name}: MSE {error:.3f}" for name, error in errors])
+
+
+def graph(edges: Sequence[Mapping[str, Any]], names: Sequence[str]) -> str:
+    """`edges` are those of `trust/graph.py`, as metrics.json lists them."""
+    arrows = {
+        (e["parent"], e["child"]): f"{e['strength']:.2f}\n{e['stability']:.0%}" for e in edges
+    }
+    return figures.graph(names, arrows)
 
 
 def reconstructions(

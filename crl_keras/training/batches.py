@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -24,8 +25,9 @@ class Batches:
         size: Frames in a batch.
         seed: Decides every batch.
         augmentation: Draws further columns.
-        clip: If more than 1, an example is an episode. It is cut into this many equal parts, and
-            gives the batch one frame at random from each, in order.
+        clip: If more than 1, an example is a group, which gives the batch this many frames. An
+            episode is cut into equal parts and gives one at random from each, in order.
+        focused_from: From this step on, episodes are drawn in proportion to their `subtlety`.
     """
 
     def __init__(
@@ -35,29 +37,47 @@ class Batches:
         seed: tuple[int, ...],
         augmentation: Augmentation | None = None,
         clip: int = 1,
+        focused_from: float = math.inf,
     ) -> None:
         self.size, self.clip = size, clip
         self._table, self._seed, self._augmentation = table, seed, augmentation
         self._length = len(next(iter(table.values())))
         if clip > 1:
-            self._first, last = inputs.episode_ends(table["episode"])
+            self._first, last = inputs.group_ends(table["group"])
             self._frames = last + 1 - self._first
             self._length = len(last)
         self._order = (-1, np.empty(0, int))
+        self._focused_from = math.inf
+        if clip > 1 and "subtlety" in table:
+            self._focused_from = focused_from
+            self._chances = np.cumsum(table["subtlety"][self._first], dtype=float)
 
     def __call__(self, step: int) -> Columns:
         count = self.size // self.clip
-        epochs, places = np.divmod(step * count + np.arange(count), self._length)
-        rows = np.concatenate([self._epoch(e)[places[epochs == e]] for e in np.unique(epochs)])
         random = np.random.default_rng([*self._seed, 1, step])
+        if step >= self._focused_from:
+            rows = np.searchsorted(self._chances, self._chances[-1] * random.random(count))
+        else:
+            epochs, places = np.divmod(step * count + np.arange(count), self._length)
+            rows = np.concatenate([self._epoch(e)[places[epochs == e]] for e in np.unique(epochs)])
         if self.clip > 1:
-            edges = self._frames[rows, None] * np.arange(self.clip + 1) // self.clip
-            low, high = edges[:, :-1], edges[:, 1:]
-            rows = (self._first[rows, None] + random.integers(low, high + (high == low))).ravel()
+            rows = (
+                self._first[rows, None] + self._within(self._frames[rows, None], random)
+            ).ravel()
         batch = {name: column[rows] for name, column in self._table.items()}
         if self._augmentation:
             batch |= self._augmentation(random, self.size)
         return batch
+
+    def _within(self, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The places of a clip in each of the groups of (N, 1) `lengths`."""
+        if "time" in self._table:
+            edges = lengths * np.arange(self.clip + 1) // self.clip
+            low, high = edges[:, :-1], edges[:, 1:]
+            return random.integers(low, high + (high == low))
+        places = np.arange(max(lengths.max(), self.clip))
+        order = (random.random((len(lengths), len(places))) + (places >= lengths)).argsort()
+        return order[:, : self.clip] % lengths
 
     def _epoch(self, epoch: int) -> np.ndarray:
         known, order = self._order

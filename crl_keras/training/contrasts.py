@@ -34,13 +34,14 @@ def _observational(table: Table) -> tuple[np.ndarray, Table]:
 def _halves(table: Table) -> tuple[np.ndarray, Table]:
     """Each episode's second half against its first (Appendix C.2).
 
-    When moves go both ways, the halves have nearly one distribution. So if AE1 has a head, an
-    episode over which the head's estimate falls is taken backwards.
+    When moves go both ways, the halves have nearly one distribution. So a falling episode is taken
+    backwards, if its direction is given or AE1 has a head to tell it.
     """
-    episode, rows = table["episode"], np.arange(len(table["episode"]))
-    first, last = (ends[episode] for ends in inputs.episode_ends(episode))
-    side = rows - first < (last + 1 - first) // 2
+    episode, rows = table["group"], np.arange(len(table["group"]))
+    first, last = (ends[episode] for ends in inputs.group_ends(episode))
+    direction = table.get("direction", np.zeros(len(rows)))
     if "head" in table:
         estimate = table["head"][rows][rows, table["contrast"]]
-        side ^= estimate[last] < estimate[first]
+        direction = np.where(direction, direction, estimate[last] - estimate[first])
+    side = (rows - first < (last + 1 - first) // 2) ^ (direction < 0)
     return rows, {"side": side.astype(np.int32)}

@@ -8,44 +8,69 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from crl_keras.data import reading
+from crl_keras import command_line
+from crl_keras.data import reading, schema
 from crl_keras.data.schema import Columns
+from crl_keras.errors import InputError
 from crl_keras.networks.base import Tensor, Tensors
 from crl_keras.pipeline import Batched
-from crl_keras.training import storage
+from crl_keras.settings import Knowledge
+from crl_keras.training import corruption, storage
 
 # The only columns that methods `paper` and `guided` read from disk.
 VISIBLE = ("views", "environment", "side")
 VISIBLE_IN_VIDEO = ("views", "environment", "record", "frame_index")
+# What each value of `--facts` adds to them, and what that is.
+_FACTS = {
+    "none": ((), ""),
+    "anchors": (("record",), "which poses share an anchor"),
+    "directions": (("direction",), "which way each episode's move went"),
+}
 
 _SAMPLE_SIZE = 255
+
+
+def check_facts(method: str, knowledge: Knowledge, metadata: schema.Metadata) -> None:
+    if knowledge.facts not in metadata.facts:
+        raise InputError(
+            f"--method={method} needs to know {_FACTS[knowledge.facts][1]}, and this dataset does "
+            f"not say. It supports {', '.join(command_line.methods_seeing(metadata.facts))}."
+        )
 
 
 class Frames:
     """A split's frames.
 
-    Stills are put in an order that depends on their content alone: the order on disk would reveal
-    which poses share an anchor, which training may not know. Episodes stay in order.
+    Unless training may see anchors, stills are put in an order that depends on their content alone:
+    the order on disk would reveal which poses share one.
 
     Attributes:
         sample: The images of a few frames, as good as a random sample.
         rank: The row that each frame on disk is moved to.
         labels: Each frame's `contrast`, which indexes the LDR's logits and is -1 if the frame is
-            observational. Stills also have `side`; video has `episode`, and `time`, which runs
-            from 0 to 1 through each episode.
+            observational. Stills also have `side`, and video has `time`, which runs from 0 to 1
+            through each episode, and `subtlety`, which is large if its environment's episodes
+            change few pixels. If they may be seen, `group` counts the episodes or anchors, and
+            `direction` is the sign of the move.
     """
 
-    def __init__(self, dataset: reading.Dataset, split: str) -> None:
+    def __init__(self, dataset: reading.Dataset, split: str, knowledge: Knowledge) -> None:
         self._dataset, self._split = dataset, split
-        metadata = dataset.metadata
-        names = (VISIBLE_IN_VIDEO if metadata.design == "video" else VISIBLE)[1:]
+        metadata, video = dataset.metadata, dataset.metadata.design == "video"
+        names = (VISIBLE_IN_VIDEO if video else VISIBLE)[1:] + _FACTS[knowledge.facts][0]
         keys: list[tuple[int, ...]] = []
+        changes: list[float] = []
 
         def keyed() -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+            previous = 0
             for batch in dataset.frames(split, ("views", *names)):
                 labels = np.stack([batch[name] for name in names], axis=1).tolist()
                 for views, row in zip(batch["views"], labels, strict=True):
                     keys.append((zlib.crc32(views), *row))
+                    if video:
+                        coarse = views[:, ::2, ::2].astype(np.int16)
+                        changes.append(np.abs(coarse - previous).mean())
+                        previous = coarse
                     yield keys[-1], views.copy()
 
         first = heapq.nsmallest(_SAMPLE_SIZE, keyed(), key=lambda frame: frame[0])
@@ -54,30 +79,63 @@ class Frames:
         order = np.arange(len(keys)) if "record" in names else np.lexsort(columns[::-1])
         self.rank = np.argsort(order)
         found = dict(zip(names, columns[1:, order].astype(np.int32), strict=True))
+        if knowledge.environments == "shuffled":
+            found |= _shuffled(found)
         contrasts = [
             metadata.contrasts.index(name) if name in metadata.contrasts else -1
             for name in metadata.environments
         ]
         self.labels: Columns = {"contrast": np.array(contrasts, np.int32)[found["environment"]]}
-        if "record" in names:
-            self.labels |= {"episode": found["record"], "time": _time(found)}
-        else:
-            self.labels["side"] = found["side"]
+        self.labels |= {name: found[name] for name in ("side", "direction") if name in found}
+        if "record" in found:
+            self.labels["group"] = found["record"]
+        if video:
+            self.labels["time"] = _time(found)
+            self.labels["subtlety"] = _subtlety(np.array(changes), found)
 
-    def table(self, prepare: Callable[[Tensor], Tensors]) -> storage.Table:
-        """The columns that `prepare` makes of the images, and the labels."""
-        prepared = Batched(lambda batch: prepare(batch["views"]), 128)
-        batches = map(prepared, self._dataset.frames(self._split, ["views"]))
-        return storage.collect(batches, self.rank, f"Reading {self._split}") | self.labels
+    def table(self, prepared: Batched, corrupt: bool = False) -> storage.Table:
+        """The columns that a `preparer` makes of the images or of corrupted copies, with labels."""
+        batches: Iterator[Columns] = self._dataset.frames(self._split, ["views"])
+        if corrupt:
+            batches = ({"views": corruption.corrupt(batch["views"])} for batch in batches)
+        verb = "Corrupting" if corrupt else "Reading"
+        return (
+            storage.collect(map(prepared, batches), self.rank, f"{verb} {self._split}")
+            | self.labels
+        )
 
 
-def episode_ends(episode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first and the last row of each episode, given each row's episode in order."""
-    first = np.flatnonzero(np.diff(episode, prepend=-1))
-    return first, np.append(first[1:], len(episode)) - 1
+def preparer(prepare: Callable[[Tensor], Tensors]) -> Batched:
+    return Batched(lambda batch: prepare(batch["views"]), 64)
+
+
+def group_ends(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last row of each group, given each row's group in order."""
+    first = np.flatnonzero(np.diff(group, prepend=-1))
+    return first, np.append(first[1:], len(group)) - 1
 
 
 def _time(columns: Columns) -> np.ndarray:
     index, episode = columns["frame_index"], columns["record"]
-    start, end = (index[rows][episode] for rows in episode_ends(episode))
+    start, end = (index[rows][episode] for rows in group_ends(episode))
     return ((index - start) / np.maximum(end - start, 1)).astype(np.float32)
+
+
+def _subtlety(changes: np.ndarray, columns: Columns) -> np.ndarray:
+    """For each frame, the inverse of its environment's mean change from one frame to the next."""
+    environment, inside = columns["environment"], np.diff(columns["record"], prepend=-1) == 0
+    means = np.bincount(environment, changes * inside) / np.maximum(
+        np.bincount(environment, inside), 1
+    )
+    # An environment in which nothing happens is not to take every batch.
+    return (1 / np.maximum(means, 0.1 * means.max() + 1e-6))[environment].astype(np.float32)
+
+
+def _shuffled(columns: Columns) -> Columns:
+    """The environments dealt out again, among the stills or among whole episodes."""
+    random = np.random.default_rng(0)
+    if "side" in columns:
+        rows = random.permutation(len(columns["side"]))
+    else:
+        rows = random.permutation(group_ends(columns["record"])[0])[columns["record"]]
+    return {name: columns[name][rows] for name in ("environment", "side") if name in columns}

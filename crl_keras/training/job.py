@@ -15,7 +15,7 @@ from crl_keras.errors import InputError
 from crl_keras.evaluation import results
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Settings
-from crl_keras.training import loop, stages
+from crl_keras.training import inputs, loop, stages
 
 
 def hardware() -> str:
@@ -43,6 +43,7 @@ def run(
             f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "
             f"{settings.design} data. Choose it with --regime."
         )
+    inputs.check_facts(settings.method, settings.knowledge, metadata)
     stages.known_active_size(settings, metadata)
     for phase in settings.phases:
         loop.check_divisible(phase, stages.poses_a_step(phase, metadata), strategy)

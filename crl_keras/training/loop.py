@@ -99,11 +99,11 @@ class _Steps:
         self,
         strategy: tf.distribute.Strategy,
         phase: Phase,
-        network: keras.Model,
+        variables: Sequence[keras.Variable],
         terms: Callable[[Phase, Tensors], object],
     ) -> None:
         self._strategy, self._phase, self._terms = strategy, phase, terms
-        self._variables = network.trainable_variables
+        self._variables = variables
         with strategy.scope():
             self._optimizer = _optimizer(phase.schedule, self._variables)
         self.train = self._repeated(self._update)
@@ -113,11 +113,17 @@ class _Steps:
         computed = self._terms(self._phase, batch)
         return tf.stack([getattr(computed, name)() for name in self._phase.weights])
 
+    def _weights(self) -> Tensor:
+        schedule, done = self._phase.schedule, tf.cast(self._optimizer.iterations, tf.float32)
+        grown = tf.minimum((done + 1) / max(schedule.ramp * schedule.steps, 1.0), 1.0)
+        weights = self._phase.weights.items()
+        return tf.stack([w * grown if name in schedule.ramped else w for name, w in weights])
+
     def _gradients(self, batch: Tensors) -> tuple[Tensor, list[Tensor]]:
         with tf.GradientTape() as tape:
             values = self._values(batch)
             # The optimiser adds up the replicas' gradients.
-            loss = tf.reduce_sum(values * list(self._phase.weights.values()))
+            loss = tf.reduce_sum(values * self._weights())
             loss /= self._strategy.num_replicas_in_sync
         gradients = tape.gradient(loss, self._variables)
         return values, [
@@ -168,19 +174,19 @@ class _Steps:
 def train(
     strategy: tf.distribute.Strategy,
     phase: Phase,
-    network: keras.Model,
+    variables: Sequence[keras.Variable],
     terms: Callable[[Phase, Tensors], object],
     batches: Batches,
     validation: Batches | None,
     log_dir: pathlib.Path,
     watch: Callable[[int, dict[str, float]], None] | None = None,
 ) -> dict[str, float]:
-    """Trains `network` for one phase.
+    """Trains for one phase.
 
     Args:
-        strategy: The strategy in whose scope `network` was made.
+        strategy: The strategy in whose scope the networks were made.
         phase: The schedule, and the terms with their weights.
-        network: Whose trainable weights change.
+        variables: The weights that change.
         terms: From the phase and a batch, an object that has a method for each term.
         batches: The training batches.
         validation: Held-out batches, which are only logged.
@@ -194,7 +200,7 @@ def train(
     Raises:
         TrainingError: If a term or a weight stops being finite.
     """
-    steps = _Steps(strategy, phase, network, terms)
+    steps = _Steps(strategy, phase, variables, terms)
     total = phase.schedule.steps
     iterator = iter(_distribute(strategy, batches, total))
     interval = math.ceil(total / _WATCHES)

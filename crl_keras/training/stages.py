@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -17,15 +17,19 @@ from crl_keras.data import reading, schema
 from crl_keras.errors import InputError
 from crl_keras.history import History
 from crl_keras.networks import heads
-from crl_keras.networks.base import AE1, Tensors
+from crl_keras.networks.base import AE1, Tensor, Tensors
 from crl_keras.pipeline import Batched, Pipeline
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Phase, Settings
 from crl_keras.training import active_block, contrasts, inputs, loop, storage, terms
 from crl_keras.training.batches import Augmentation, Batches
+from crl_keras.trust import assessment
 
 # A table for each of `train` and `validation`.
 Tables = dict[str, storage.Table]
+_SPLITS = ("train", "validation")
+# By phase, the last value of each term on `validation`.
+Losses = dict[str, dict[str, float]]
 
 # Frames whose features set the units of the LDR and AE2.
 _SAMPLE = 200_000
@@ -72,6 +76,7 @@ class Trainer:
         self._settings, self._dataset, self._metadata = settings, dataset, dataset.metadata
         self._folder, self._strategy = folder, strategy
         self._encoded = {} if encoded is None else encoded
+        self._phases = {phase.name: phase for phase in settings.phases}
         self._architecture = networks.ARCHITECTURES[settings.networks.architecture]
 
     def run(self) -> Pipeline:
@@ -84,50 +89,78 @@ class Trainer:
         return self._folder.pipeline()
 
     def _ae1(self) -> Tables:
-        """Returns the labels, the features Y, and the head's estimates if there is a head."""
-        frames = {split: inputs.Frames(self._dataset, split) for split in ("train", "validation")}
+        """Returns the labels, Y, each view's `mismatch`, and the head's estimates if it has one."""
+        knowledge = self._settings.knowledge
+        frames = {split: inputs.Frames(self._dataset, split, knowledge) for split in _SPLITS}
 
         def make() -> AE1:
             sizes, metadata = self._settings.networks, self._metadata
             head = heads.head(metadata, sizes) if self._settings.has_head else None
             return self._architecture.ae1(sizes, metadata.image_shape, head)
 
-        ae1 = self._network("ae1", make)
-        if not self._folder.has_stage("ae1"):
-            ae1.adapt(frames["train"].sample)
-        tables = {split: found.table(ae1.prepare) for split, found in frames.items()}
-        self._fit("ae1", ae1, functools.partial(terms.AE1Terms, ae1), tables, ae1.augmentation)
+        @inputs.preparer
+        def prepare(views: Tensor) -> Tensors:
+            return ae1.prepare(views) | {"mismatch": ae1.background.mismatch(views)}
 
         def encode(batch: Tensors) -> Tensors:
             features = ae1.encode(batch)
             head = {"head": ae1.head_logits(features)} if ae1.head else {}
-            return {"features": features, **head} | {n: batch[n] for n in frames["train"].labels}
+            kept = (*frames["train"].labels, "mismatch")
+            return {"features": features, **head} | {name: batch[name] for name in kept}
 
-        return _apply(Batched(encode, ae1.inference_batch), tables, "Encoding")
+        ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
+        if new:
+            ae1.adapt(frames["train"].sample)
+        tables = {split: found.table(prepare) for split, found in frames.items()}
+        encoder, started = Batched(encode, ae1.inference_batch), time.monotonic()
+        if new:
+            stage_terms = functools.partial(terms.AE1Terms, ae1)
+            losses = self._fit(
+                "ae1", ae1.trainable_variables, stage_terms, tables, ae1.augmentation
+            )
+            if "harden" in self._phases:
+                losses |= self._harden(ae1, prepare, frames, _apply(encoder, tables, "Encoding"))
+            self._folder.save_stage("ae1", ae1, time.monotonic() - started, losses)
+        return _apply(encoder, tables, "Encoding")
+
+    def _harden(
+        self, ae1: AE1, prepare: Batched, frames: dict[str, inputs.Frames], clean: Tables
+    ) -> Losses:
+        """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one."""
+        names = sorted(clean["train"].keys() & {"features", "head"})
+        units = {name: clean["train"][name][:_SAMPLE].std(axis=0) + 1e-6 for name in names}
+        tables = {
+            split: found.table(prepare, corrupt=True) | {n: clean[split][n] for n in names}
+            for split, found in frames.items()
+        }
+        stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
+        return self._fit("harden", ae1.encoder_variables(), stage_terms, tables, ae1.augmentation)
 
     def _ldr(self, tables: Tables) -> tuple[keras.Model, Tables]:
-        """Returns the LDR, and Y with its logits and score differences."""
+        """Returns the LDR, and the tables with its logits and score differences."""
         make = functools.partial(
             self._architecture.ldr,
             self._settings.networks,
             tables["train"]["features"][:_SAMPLE],
             len(self._metadata.contrasts),
         )
-        ldr = self._network("ldr", make)
+        ldr, started = self._network("ldr", make), time.monotonic()
         if not self._folder.has_stage("ldr"):
-            design = self._metadata.design
+            design, stage_terms = self._metadata.design, functools.partial(terms.LDRTerms, ldr)
             examples = {split: contrasts.examples(design, table) for split, table in tables.items()}
-            self._fit("ldr", ldr, functools.partial(terms.LDRTerms, ldr), examples)
+            losses = self._fit("ldr", ldr.trainable_variables, stage_terms, examples)
+            self._folder.save_stage("ldr", ldr, time.monotonic() - started, losses)
 
         def differentiate(batch: Tensors) -> Tensors:
             features = batch["features"]
-            differences = scores.score_differences(ldr, features)
-            return {"features": features, "logits": ldr(features), "differences": differences}
+            return {"logits": ldr(features), "differences": scores.score_differences(ldr, features)}
 
-        return ldr, _apply(Batched(differentiate, 1024), tables, "Scoring")
+        scored = _apply(Batched(differentiate, 1024), tables, "Scoring")
+        return ldr, {split: table | scored[split] for split, table in tables.items()}
 
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
-        sizes, findings = self._settings.networks, {}
+        sizes = self._settings.networks
+        findings: dict[str, Any] = {}
         logits = tables["train"]["logits"][:_SAMPLE]
         active_size = known_active_size(self._settings, self._metadata)
         if active_size is None:
@@ -146,8 +179,16 @@ class Trainer:
         ae2 = self._network(
             "ae2", lambda: self._architecture.ae2(sizes, features, latent_size, active_size)
         )
-        stage_terms = functools.partial(terms.AE2Terms, ldr, ae2)
-        self._fit("ae2", ae2, stage_terms, tables, history=History(), findings=findings)
+        stage_terms, history = functools.partial(terms.AE2Terms, ldr, ae2), History()
+        losses: Losses = {}
+        started = time.monotonic()
+        for name in ("warm_start", "ae2"):
+            if name in self._phases:
+                watch = functools.partial(history.add, ae2.encoder, name)
+                losses |= self._fit(name, ae2.trainable_variables, stage_terms, tables, watch=watch)
+        seconds = time.monotonic() - started
+        findings |= assessment.assess(ae2, tables, self._metadata)
+        self._folder.save_stage("ae2", ae2, seconds, losses, findings, history)
 
     def _network(self, stage: str, make: Callable[[], keras.Model]) -> keras.Model:
         """The stage's finished network, or else a new one whose weights the seed decides."""
@@ -159,34 +200,27 @@ class Trainer:
 
     def _fit(
         self,
-        stage: str,
-        network: keras.Model,
+        name: str,
+        variables: Sequence[keras.Variable],
         stage_terms: Callable[[Phase, Tensors], object],
         tables: Tables,
         augmentation: Augmentation | None = None,
-        history: History | None = None,
-        findings: dict[str, Any] | None = None,
-    ) -> None:
-        if self._folder.has_stage(stage):
-            return
-        started = time.monotonic()
-        held_out = {}
-        for phase in self._settings.phases:
-            if phase.stage != stage:
-                continue
-            size = poses_a_step(phase, self._metadata)
-            seed = (self._settings.seed, zlib.crc32(phase.name.encode()))
-            batches, validation = (
-                Batches(tables[split], size, seed, augmentation, phase.schedule.clip)
-                for split in ("train", "validation")
+        watch: Callable[[int, dict[str, float]], None] | None = None,
+    ) -> Losses:
+        """Runs the phase of that name."""
+        phase = self._phases[name]
+        size = poses_a_step(phase, self._metadata)
+        seed = (self._settings.seed, zlib.crc32(name.encode()))
+        schedule = phase.schedule
+        focused_from = schedule.steps - round(schedule.focus * schedule.steps)
+        batches = Batches(tables["train"], size, seed, augmentation, schedule.clip, focused_from)
+        validation = Batches(tables["validation"], size, seed, augmentation, schedule.clip)
+        logs = self._folder.fresh_logs(name)
+        return {
+            name: loop.train(
+                self._strategy, phase, variables, stage_terms, batches, validation, logs, watch
             )
-            watch = functools.partial(history.add, network.encoder, phase.name) if history else None
-            logs = self._folder.fresh_logs(phase.name)
-            held_out[phase.name] = loop.train(
-                self._strategy, phase, network, stage_terms, batches, validation, logs, watch
-            )
-        seconds = time.monotonic() - started
-        self._folder.save_stage(stage, network, seconds, held_out, findings or {}, history)
+        }
 
 
 def _apply(function: Batched, tables: Tables, verb: str) -> Tables:

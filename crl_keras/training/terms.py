@@ -24,10 +24,10 @@ class AE1Terms:
     def __init__(self, ae1: AE1, phase: Phase, batch: Tensors) -> None:
         self._ae1, self._batch, self._clip = ae1, batch, phase.schedule.clip
         self._head: Any = ae1.head
-        self._features, self._pixel_error = ae1.training_pass(batch)
+        self._features = ae1.training_features(batch)
 
     def image_reconstruction(self) -> Tensor:
-        return self._pixel_error
+        return self._ae1.pixel_error(self._features, self._batch)
 
     def environment(self) -> Tensor:
         logits = self._head.classify(self._ae1.flat(self._features))
@@ -37,6 +37,19 @@ class AE1Terms:
         logits = self._ae1.head_logits(self._features)
         return losses.log_ratio(logits, self._batch["contrast"], self._batch["side"])
 
+    def invariance(self) -> Tensor:
+        logits = self._ae1.head_logits(self._features)
+        return losses.invariance(
+            ops.reshape(logits, (-1, self._clip, logits.shape[1])),
+            ops.reshape(self._batch["contrast"], (-1, self._clip)),
+            _across_replicas,
+        )
+
+    def direction(self) -> Tensor:
+        rows = slice(None, None, self._clip)
+        own = ops.one_hot(self._batch["contrast"][rows], self._head.contrasts)
+        return self._motion.direction(self._head.axes(), self._batch["direction"][rows], own)
+
     def displacement(self) -> Tensor:
         return self._motion.displacement()
 
@@ -45,6 +58,9 @@ class AE1Terms:
 
     def stillness(self) -> Tensor:
         return self._motion.stillness()
+
+    def drift(self) -> Tensor:
+        return self._motion.drift()
 
     def axis(self) -> Tensor:
         return self._motion.axis(self._head.axes())
@@ -57,6 +73,27 @@ class AE1Terms:
             ops.reshape(self._batch["time"], (-1, self._clip)),
             ops.take(self._head.incidence(), self._batch["contrast"][:: self._clip], axis=0),
         )
+
+
+class HardeningTerms:
+    """Reads the prepared columns of corrupted images, and the clean ones' `features` and `head`.
+
+    Args:
+        units: The standard deviation of each entry of those two.
+    """
+
+    def __init__(self, ae1: AE1, units: Tensors, phase: Phase, batch: Tensors) -> None:
+        self._ae1, self._units, self._batch = ae1, units, batch
+        self._features = ae1.training_features(batch)
+
+    def clean_features(self) -> Tensor:
+        return self._change("features", self._features)
+
+    def clean_head(self) -> Tensor:
+        return self._change("head", self._ae1.head_logits(self._features))
+
+    def _change(self, name: str, found: Tensor) -> Tensor:
+        return ops.mean(ops.square((found - self._batch[name]) / self._units[name]))
 
 
 class LDRTerms:

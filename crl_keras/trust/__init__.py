@@ -1,0 +1,1 @@
+"""What a run can say of itself with no labels: verdicts, the causal graph, unfamiliar frames."""

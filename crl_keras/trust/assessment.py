@@ -1,0 +1,49 @@
+"""Gathers, once training has ended, all that a run can tell without labels."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from crl_keras import scores
+from crl_keras.data.schema import Metadata
+from crl_keras.networks.base import AE2, Tensors
+from crl_keras.pipeline import Batched
+from crl_keras.training.storage import Table
+from crl_keras.trust import familiarity, graph, verdicts
+
+_MATRIX_POSES = 2000
+
+
+def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[str, Any]:
+    """From AE2's tables for `train` and `validation`, the findings that `metrics.json` lists."""
+
+    def encode(batch: Tensors) -> Tensors:
+        latent = ae2.encoder(batch["features"])
+        residual = familiarity.residual(batch["features"], ae2.decoder(latent))
+        return {"active": latent[:, : ae2.active_size], "residual": residual}
+
+    def pull_back(batch: Tensors) -> Tensors:
+        latent = ae2.encoder(batch["features"])
+        return {"matrix": scores.pull_back(ae2.decoder, latent, batch["differences"])[1]}
+
+    encoder, large = Batched(encode, 256), ("features", "differences")
+    train, held_out = (
+        {name: column for name, column in table.items() if name not in large}
+        | encoder({"features": table["features"]})
+        for table in (tables["train"], tables["validation"])
+    )
+    sample = {name: tables["validation"][name][:_MATRIX_POSES] for name in large}
+    matrix = np.abs(Batched(pull_back, 256)(sample)["matrix"]).mean(axis=0)
+    found = verdicts.judge(train, held_out, matrix, metadata)
+    findings = {
+        "verdicts": [dataclasses.asdict(verdict) for verdict in found],
+        "familiar": dataclasses.asdict(familiarity.Limits.fit(held_out)),
+    }
+    if metadata.design == "paired":
+        edges = graph.recover(train["active"], train["contrast"], train["side"])
+        findings["graph"] = [dataclasses.asdict(edge) for edge in edges]
+    return findings

@@ -1,0 +1,45 @@
+"""Marks frames that are unlike the training data.
+
+A view's `mismatch` says how much of the still scene has changed, which a moved, swapped or covered
+camera raises (`networks/background.py`). A frame's `residual` is how badly AE2 reconstructs its
+features, which rises when no pose that training saw would explain them.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from crl_keras.networks.base import Tensor
+
+# A limit is this quantile of the held-out frames, with room to spare.
+_QUANTILE, _MISMATCH_ROOM, _RESIDUAL_ROOM = 0.995, (0.02, 0.25), 1.5
+
+
+def residual(features: Tensor, reconstructed: Tensor) -> Tensor:
+    """The root mean square error of each pose's Y, (N,)."""
+    error = ops.square(features - reconstructed)
+    return ops.sqrt(ops.mean(error, axis=tuple(range(1, len(error.shape)))))
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """The most that a familiar frame has of each measure."""
+
+    mismatch: list[float]
+    residual: float
+
+    @classmethod
+    def fit(cls, held_out: Mapping[str, Any]) -> Limits:
+        worst = np.quantile(held_out["mismatch"][:].max(axis=1), _QUANTILE, axis=0)
+        error = np.quantile(held_out["residual"], _QUANTILE)
+        return cls((worst + _MISMATCH_ROOM).tolist(), float(error * _RESIDUAL_ROOM))
+
+    def exceeded(self, measured: Mapping[str, np.ndarray]) -> np.ndarray:
+        """bool (N,), from `mismatch` (N, cameras, 2) and `residual` (N,)."""
+        scene = (measured["mismatch"] <= self.mismatch).all(axis=(1, 2))
+        return ~(scene & (measured["residual"] <= self.residual))

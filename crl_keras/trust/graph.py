@@ -1,0 +1,73 @@
+"""The causal graph among the latent coordinates, under paired hard interventions.
+
+A hard intervention on coordinate j removes its mechanism z_j = w . z + noise. So its score
+difference from the observational data points along e_j - w, and is zero outside j and j's parents.
+
+Reading w from that score difference pose by pose fails, because the latent is noisy: a grandparent
+that is seen well stands in for a parent that is seen badly. But the mechanism's score has the same
+mean on both sides of every other pair, whatever the noise. That gives one linear equation in w for
+each pair, and they are what is solved here.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+# A weaker effect is put down to the coordinates' own slight mixing.
+_WEAKEST = 0.08
+_RESAMPLES, _LEAST_STABILITY = 100, 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Edge:
+    """From one coordinate to another.
+
+    Attributes:
+        strength: How far the child moves, directly, when the parent goes from one side of its pair
+            to the other. The unit is the distance between the sides of the child's own pair.
+        stability: The share of random halves of the data in which the edge is found.
+    """
+
+    parent: int
+    child: int
+    strength: float
+    stability: float
+
+
+def _strengths(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """(parents, children)."""
+    count, classes = active.shape[1], 2 * contrast + side
+    sums = np.transpose([np.bincount(classes, column, 2 * count) for column in active.T])
+    means = sums / np.maximum(np.bincount(classes, minlength=2 * count), 1)[:, None]
+    shifts = means[0::2] - means[1::2]
+    own = np.diagonal(shifts)
+    total = np.divide(shifts, own, out=np.eye(count), where=own != 0)
+    direct = np.linalg.pinv(total)
+    return np.abs(direct) * (1 - np.eye(count))
+
+
+def _acyclic(strengths: np.ndarray) -> np.ndarray:
+    """Which edges to keep: the strong ones, but for the weakest of any cycle."""
+    kept, reaches = np.zeros(strengths.shape, bool), np.eye(len(strengths), dtype=bool)
+    for parent, child in sorted(np.argwhere(strengths >= _WEAKEST), key=lambda e: -strengths[*e]):
+        if not reaches[child, parent]:
+            kept[parent, child] = True
+            reaches |= np.outer(reaches[:, parent], reaches[child])
+    return kept
+
+
+def recover(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[Edge]:
+    """From (N, K) coordinates, of which the i-th belongs to pair i, and each pose's labels."""
+    columns = [column[contrast >= 0] for column in (active, contrast, side)]
+    strengths, random = _strengths(*columns), np.random.default_rng(0)
+    halves = (random.random(len(columns[0])) < 0.5 for _ in range(_RESAMPLES))
+    found = [_acyclic(_strengths(*(column[half] for column in columns))) for half in halves]
+    stability = np.mean(found, axis=0)
+    return [
+        Edge(parent, child, float(strengths[parent, child]), float(stability[parent, child]))
+        for parent, child in np.argwhere(
+            _acyclic(strengths) & (stability > _LEAST_STABILITY)
+        ).tolist()
+    ]
