@@ -177,7 +177,7 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
         if values.design != "video" and values.facts != "anchors":
             unused.add(f"{phase.name}_clip")
         if values.design != "video" or phase.schedule.clip == 1:
-            unused.add(f"{phase.name}_focus")
+            unused.add(f"{phase.name}_draw")
         if not phase.schedule.ramped:
             unused.add(f"{phase.name}_ramp")
     for group in (settings.DataSettings, settings.NetworkSettings):
@@ -210,8 +210,9 @@ def run_name(run: settings.Settings) -> str:
     return f"{name}_{hashlib.sha256(flag_file(run.flags).encode()).hexdigest()[:8]}"
 
 
-def start_tensorflow(architecture: str = "compact") -> None:
-    """Imports TensorFlow and Keras without their banners, set up for these networks."""
+def start_tensorflow(run: Mapping[str, Any] | None = None) -> None:
+    """Imports TensorFlow and Keras without their banners, set up for a run of these flags."""
+    architecture, preset = ((run or {}).get(name) for name in ("architecture", "preset"))
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN speeds dense layers up by a third, but on an AVX2 processor its gradients of the
@@ -222,6 +223,8 @@ def start_tensorflow(architecture: str = "compact") -> None:
         import tensorflow_datasets as tfds
 
         tf.config.list_physical_devices()
+    # A smoke run is over before optimised graphs would repay the time that they take to make.
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": preset == "smoke"})
     tf.get_logger().setLevel("ERROR")
     flags.FLAGS.mark_as_parsed()
     import absl.logging

@@ -42,7 +42,7 @@ def main(arguments: Sequence[str]) -> None:
             "with --data_dir, or build it again as docs/datasets.md shows."
         )
 
-    command_line.start_tensorflow(run.record.flags["architecture"])
+    command_line.start_tensorflow(run.record.flags)
     from crl_keras.data import reading
     from crl_keras.evaluation import results
 

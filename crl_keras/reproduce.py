@@ -64,7 +64,7 @@ def main(arguments: Sequence[str]) -> None:
     folders.require_writable(output_dir, "output folder")
     folders.require_writable(runs_dir, "folder of runs")
 
-    command_line.start_tensorflow(runs[0].networks.architecture)
+    command_line.start_tensorflow(runs[0].flags)
     from crl_keras.experiments import results, workspace
 
     work = workspace.Workspace(passed, list(dict.fromkeys(run.seed for run in runs)), runs_dir)

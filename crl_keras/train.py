@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> None:
     path = folders.local(name, "run folder")
     run_folder.check_available(path, settings)
 
-    command_line.start_tensorflow(settings.networks.architecture)
+    command_line.start_tensorflow(settings.flags)
     from crl_keras.evaluation import results
     from crl_keras.training import job
 

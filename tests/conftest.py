@@ -9,7 +9,7 @@ from crl_keras import command_line
 # Two test processes share the machine, and small networks gain little from threads.
 for library in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM", "OPENBLAS_NUM"):
     os.environ[f"{library}_THREADS"] = "1"
-command_line.start_tensorflow()
+command_line.start_tensorflow({"preset": "smoke"})
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
 

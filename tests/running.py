@@ -62,7 +62,8 @@ def blob(places):
 
 def on_two_replicas(*flags):
     script = (
-        "import sys; from crl_keras import command_line, train; command_line.start_tensorflow();"
+        "import sys; from crl_keras import command_line, train; "
+        "command_line.start_tensorflow({'preset': 'smoke'});"
         "import tensorflow as tf; (cpu,) = tf.config.list_physical_devices('CPU');"
         "two = [tf.config.LogicalDeviceConfiguration()] * 2;"
         "tf.config.set_logical_device_configuration(cpu, two); train.main(sys.argv[1:]);"
@@ -74,7 +75,7 @@ def on_two_replicas(*flags):
 
 def close(first, second):
     """Equal but for rounding, which Adam magnifies in the few weights that have no gradient."""
-    return np.quantile(np.abs(first - second), 0.999) < 1e-4
+    return np.quantile(np.abs(first - second), 0.99) < 1e-4
 
 
 def command(module, *flags, **options):

@@ -70,7 +70,7 @@ def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(method, te
     flags += ["--ae1_steps=600", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
     flags += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100"]
     flags += ["--head_match_weight=3", f"--method={method}", "--phases=ae1,ldr,warm_start,ae2"]
-    flags += ["--ae1_optimizer=muon"] * (method == "guided")
+    flags += ["--ae1_optimizer=muon"]
     dataset = toy(tmp_path / "data", 300, truth)
     places = np.random.default_rng(1).random((200, 2))
 

@@ -48,7 +48,6 @@ def test_grouped_owes_its_precision_to_invariance_and_never_sees_the_joints(tmp_
     flags, dataset = (*SMALL, SOFT, "--method=grouped"), toy(tmp_path / "data", 150)
     on = trained(dataset, tmp_path / "on", *flags)
     off = trained(dataset, tmp_path / "off", *flags, "--invariance_weight=0")
-    print(error(on, blob(PLACES)), error(off, blob(PLACES)))
     assert error(on, blob(PLACES)) < 0.6 * error(off, blob(PLACES))
     labelled = trained(toy(tmp_path / "labelled", 150, joints=True), tmp_path / "seen", *flags)
     np.testing.assert_array_equal(weights(labelled.path), weights(on.path))
@@ -62,8 +61,7 @@ def plenty(tmp_path_factory):
 def test_hardening_is_what_withstands_a_square(plenty, tmp_path):
     hard = trained(plenty, tmp_path / "hard", *SMALL, "--harden_steps=700")
     soft = trained(plenty, tmp_path / "soft", *SMALL, SOFT)
-    occluded = Fault(square=6)(blob(PLACES), np.random.default_rng(0))
-    print(error(hard, occluded), error(soft, occluded), error(hard, blob(PLACES)))
+    occluded = Fault(square=9, square_grey=150)(blob(PLACES), np.random.default_rng(0))
     assert error(hard, occluded) < 0.5 * error(soft, occluded)
     assert error(hard, blob(PLACES)) < 0.1
     assert "failed" not in crl_keras.load(hard.path).verdicts

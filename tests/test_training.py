@@ -39,8 +39,10 @@ def train_on(dataset, path, *flags):
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])
-def test_hidden_columns_never_reach_the_weights(method, dataset, tmp_path):
-    expected = train_on(dataset, tmp_path / "plain", f"--method={method}")
+def test_hidden_columns_never_reach_the_weights(method, dataset, run_dir, tmp_path):
+    expected = weights(run_dir)
+    if method != "guided":
+        expected = train_on(dataset, tmp_path / "plain", f"--method={method}")
     for keep_joints in (True, False):
         changed = rewritten(dataset, tmp_path / f"data_{keep_joints}", keep_joints)
         found = train_on(changed, tmp_path / f"run_{keep_joints}", f"--method={method}")
@@ -113,16 +115,6 @@ def test_a_non_finite_loss_stops_the_run_and_a_lower_rate_can_follow(data_dir, r
     np.testing.assert_array_equal(weights(tmp_path), weights(run_dir))
 
 
-def test_tensorboard_has_every_term(run_dir):
-    for phase in command_line.resolve(TINY).phases:
-        events = event_accumulator.EventAccumulator(str(run_dir / "logs" / phase.name)).Reload()
-        assert set(events.Tags()["tensors"]) == {
-            f"{phase.name}/{split}/{term}"
-            for split in ("train", "validation")
-            for term in phase.weights
-        }
-
-
 def test_the_papers_networks_take_real_steps(tmp_path):
     flags = ["--regime=single_camera", "--preset=paper", "--anchors=1", "--validation_anchors=2"]
     flags += ["--test_poses=4", "--ae1_steps=1", "--ae1_batch_size=2", "--ae1_micro_batch=1"]
@@ -146,7 +138,8 @@ def test_the_papers_networks_take_real_steps(tmp_path):
 def test_guided_learns_the_joints_and_owes_that_to_the_environments(tmp_path):
     flags = ["--regime=single_camera", "--preset=smoke", "--anchors=1200", "--test_poses=60"]
     flags += ["--ae1_steps=500", "--ae1_batch_size=192", "--ldr_steps=300"]
-    flags += ["--warm_start_steps=300", "--ae2_steps=200"]
+    flags += ["--warm_start_steps=300", "--ae2_steps=200", "--ae1_optimizer=muon"]
+    flags += ["--phases=ae1,ldr,warm_start,ae2"]
     learned = train(tmp_path / "on", tmp_path / "data", *flags)
     assert learned["test"]["mcc"] > 0.9
     assert np.abs(np.array(learned["score_difference_matrix"]) - np.eye(3)).max() < 0.1
@@ -154,3 +147,10 @@ def test_guided_learns_the_joints_and_owes_that_to_the_environments(tmp_path):
         tmp_path / "off", tmp_path / "data", *flags, "--environment_weight=0", "--side_weight=0"
     )
     assert off["test"]["mcc"] < 0.8
+    for phase in command_line.resolve(flags).phases:
+        logs = event_accumulator.EventAccumulator(str(tmp_path / "on/logs" / phase.name)).Reload()
+        assert set(logs.Tags()["tensors"]) == {
+            f"{phase.name}/{split}/{term}"
+            for split in ("train", "validation")
+            for term in phase.weights
+        }

@@ -132,4 +132,5 @@ def test_invariance_forgives_the_moved_joint_and_no_change_of_scale(seed, scale)
     assert losses.invariance(exact, contrast) < 1e-6
     loss = float(losses.invariance(noisy, contrast))
     assert loss > 0.01
-    assert losses.invariance(np.float32(scale) * noisy, contrast) == pytest.approx(loss, rel=0.01)
+    scaled = float(losses.invariance(np.float32(scale) * noisy, contrast))
+    assert scaled == pytest.approx(loss, rel=0.01)

@@ -18,7 +18,11 @@ _VERBS = {"doubtful": "is doubtful", "failed": "has failed"}
 
 
 def write(
-    run: RunFolder, pipeline: Pipeline, dataset: reading.Dataset, output_dir: pathlib.Path
+    run: RunFolder,
+    pipeline: Pipeline,
+    dataset: reading.Dataset,
+    output_dir: pathlib.Path,
+    report: bool = True,
 ) -> dict[str, Any]:
     """Returns the metrics. A run that has no calibration yet also gets the one fitted here."""
     record = run.record
@@ -35,12 +39,13 @@ def write(
         **evaluation.scores,
         **findings,
     }
-    html = page.render(record, results, evaluation, pipeline, dataset)
+    html = page.render(record, results, evaluation, pipeline, dataset) if report else ""
     output_dir.mkdir(parents=True, exist_ok=True)
     if not calibrated:
         calibration.save(evaluation.calibrated, run)
     folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
-    folders.write_text(output_dir / "report.html", html)
+    if report:
+        folders.write_text(output_dir / "report.html", html)
     return results
 
 

@@ -45,7 +45,7 @@ def observe(model: SoftModel, poses: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def schedule(settings: Settings) -> Schedule:
-    steps = min(2 * settings.phases[-1].schedule.steps, 4000)
+    steps = min(max(2 * settings.phases[-1].schedule.steps, loop.FEWEST_VALIDATED_STEPS), 4000)
     return Schedule(steps=steps, batch_size=128, learning_rate=0.01)
 
 

@@ -100,7 +100,9 @@ class Workspace:
         run_folder.check_available(path, settings)
         print(f"Training {path.name}", file=sys.stderr)
         placement = dataclasses.replace(settings.placement, reuse_from=self._lender(path, recipes))
-        job.run(dataclasses.replace(settings, placement=placement), path, self._encoded)
+        job.run(
+            dataclasses.replace(settings, placement=placement), path, self._encoded, report=False
+        )
         return RunFolder(path)
 
     def metrics(self, settings: Settings) -> dict[str, Any]:

@@ -27,7 +27,10 @@ def hardware() -> str:
 
 
 def run(
-    settings: Settings, path: pathlib.Path, encoded: dict[str, stages.Tables] | None = None
+    settings: Settings,
+    path: pathlib.Path,
+    encoded: dict[str, stages.Tables] | None = None,
+    report: bool = True,
 ) -> dict[str, Any]:
     """Trains into the run folder `path`, and returns the contents of its metrics.json.
 
@@ -59,6 +62,6 @@ def run(
             shared = ", ".join(folder.reuse(source)) or "no stage, since the settings differ,"
             print(f"Reusing {shared} from {source.path}", file=sys.stderr)
         pipeline = stages.Trainer(settings, dataset, folder, strategy, encoded).run()
-        scores = results.write(folder, pipeline, dataset, path)
+        scores = results.write(folder, pipeline, dataset, path, report)
         folder.finish()
     return scores

@@ -22,6 +22,8 @@ from crl_keras.training.batches import Batches
 _SECONDS_A_CALL = 0.5
 # A phase is watched this many times. It is validated then too, if enough steps have passed.
 _WATCHES, _STEPS_A_VALIDATION, _VALIDATION_BATCHES = 8, 500, 16
+# Tracing the validation step would take longer than a shorter phase than this does.
+FEWEST_VALIDATED_STEPS = 100
 
 
 def choose_strategy(name: str) -> tf.distribute.Strategy:
@@ -117,7 +119,7 @@ class _Steps:
         schedule, done = self._phase.schedule, tf.cast(self._optimizer.iterations, tf.float32)
         grown = tf.minimum((done + 1) / max(schedule.ramp * schedule.steps, 1.0), 1.0)
         weights = self._phase.weights.items()
-        return tf.stack([w * grown if name in schedule.ramped else w for name, w in weights])
+        return tf.stack([w * (grown if name in schedule.ramped else 1.0) for name, w in weights])
 
     def _gradients(self, batch: Tensors) -> tuple[Tensor, list[Tensor]]:
         with tf.GradientTape() as tape:
@@ -195,7 +197,7 @@ def train(
             terms' latest values.
 
     Returns:
-        Each term's last value on the held-out batches, if there are any.
+        Each term's last value on the held-out batches, if there are any and the phase is not brief.
 
     Raises:
         TrainingError: If a term or a weight stops being finite.
@@ -205,7 +207,9 @@ def train(
     iterator = iter(_distribute(strategy, batches, total))
     interval = math.ceil(total / _WATCHES)
     held_out_batches = min(_VALIDATION_BATCHES, math.ceil(total / 20))
-    held_out = _distribute(strategy, validation, held_out_batches) if validation else None
+    held_out = None
+    if validation and total >= FEWEST_VALIDATED_STEPS:
+        held_out = _distribute(strategy, validation, held_out_batches)
     last: dict[str, float] = {}
     writer = tf.summary.create_file_writer(str(log_dir))
 

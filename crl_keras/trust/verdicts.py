@@ -106,8 +106,7 @@ def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata)
         }
         doubts = {
             "it follows its intervention only loosely": area - error < _WEAK[metadata.design],
-            "it fits the training data better than held-out data": seen - area
-            > _OVERFITTED + error,
+            "it has learned the training data by heart": seen - area > _OVERFITTED + error,
             "its score difference spills into other coordinates": purity < _IMPURE,
         }
         reasons = [reason for reason, found in failures.items() if found]
