@@ -177,7 +177,7 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
         if values.design != "video" and values.facts != "anchors":
             unused.add(f"{phase.name}_clip")
         if values.design != "video" or phase.schedule.clip == 1:
-            unused.add(f"{phase.name}_draw")
+            unused.add(f"{phase.name}_focus")
         if not phase.schedule.ramped:
             unused.add(f"{phase.name}_ramp")
     for group in (settings.DataSettings, settings.NetworkSettings):

@@ -170,8 +170,11 @@ class Schedule:
         256, "Images (ae1), poses a contrast (ldr) or poses (others) a step.", low=2, high=65_536
     )
     clip: int = _flag(1, "Frames drawn from one episode or anchor.", low=1, high=MOST_FRAMES)
-    draw: str = _flag(
-        "even", "`subtle` favours episodes that change few pixels.", choices=("even", "subtle")
+    focus: float = _flag(
+        0.0,
+        "Share of the steps, at the end, that favour subtle moves.",
+        low=0.0,
+        high=1.0,
     )
     ramped: tuple[str, ...] = _flag((), "Terms whose weight grows from 0.")
     ramp: float = _flag(0.5, "Share of the steps over which they grow.", low=0.0, high=1.0)

@@ -84,6 +84,12 @@ def test_rows_that_should_differ_do(folder):
         assert len(set(values)) == len(values)
 
 
+def test_a_moved_or_broken_camera_is_marked_and_other_light_is_not(folder):
+    marked = [float(c["ours"]) for c in cells(folder, "cameras") if c["quantity"] == "unfamiliar"]
+    assert marked == [1] * 6
+    assert float(cell(folder, "robustness", "brightness x0.8", "unfamiliar")["ours"]) < 0.2
+
+
 def test_no_stage_is_trained_twice(folder):
     runs = [path.parent for path in folder.glob("runs/*/run.json")]
     for stage in ("ae1", "ldr"):

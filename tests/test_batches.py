@@ -59,12 +59,12 @@ def test_a_clip_of_stills_is_different_poses_of_one_anchor(counts, clip, step):
         assert len(set(place)) == min(clip, counts[group[0]])
 
 
-def test_subtle_episodes_are_favoured_on_request():
+def test_subtle_episodes_are_favoured_once_the_focus_starts():
     table = episodes([4] * 100)
     table["subtlety"] = np.where(table["contrast"], 3.0, 1.0)
-    even, subtle = (Batches(table, 2000, (0,), clip=2, subtle=s)(0) for s in (False, True))
-    assert even["contrast"].mean() == 0.5
-    assert subtle["contrast"].mean() == pytest.approx(0.75, abs=0.04)
+    batches = Batches(table, 2000, (0,), clip=2, focused_from=5)
+    assert batches(4)["contrast"].mean() == 0.5
+    assert batches(5)["contrast"].mean() == pytest.approx(0.75, abs=0.04)
 
 
 def test_a_given_direction_overrules_the_head():

@@ -59,7 +59,9 @@ def plenty(tmp_path_factory):
 
 
 def test_hardening_is_what_withstands_a_square(plenty, tmp_path):
-    hard = trained(plenty, tmp_path / "hard", *SMALL, "--harden_steps=700")
+    hard = trained(
+        plenty, tmp_path / "hard", *SMALL, "--harden_steps=700", "--harden_learning_rate=0.005"
+    )
     soft = trained(plenty, tmp_path / "soft", *SMALL, SOFT)
     occluded = Fault(square=9, square_grey=150)(blob(PLACES), np.random.default_rng(0))
     assert error(hard, occluded) < 0.5 * error(soft, occluded)

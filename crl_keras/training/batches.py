@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -26,7 +27,7 @@ class Batches:
         augmentation: Draws further columns.
         clip: If more than 1, an example is a group, which gives the batch this many frames. An
             episode is cut into equal parts and gives one at random from each, in order.
-        subtle: Whether episodes are instead drawn at random, in proportion to their `subtlety`.
+        focused_from: From this step on, episodes are drawn in proportion to their `subtlety`.
     """
 
     def __init__(
@@ -36,24 +37,25 @@ class Batches:
         seed: tuple[int, ...],
         augmentation: Augmentation | None = None,
         clip: int = 1,
-        subtle: bool = False,
+        focused_from: float = math.inf,
     ) -> None:
         self.size, self.clip = size, clip
         self._table, self._seed, self._augmentation = table, seed, augmentation
         self._length = len(next(iter(table.values())))
-        self._chances = None
         if clip > 1:
             self._first, last = inputs.group_ends(table["group"])
             self._frames = last + 1 - self._first
             self._length = len(last)
-            if subtle and "subtlety" in table:
-                self._chances = np.cumsum(table["subtlety"][self._first], dtype=float)
         self._order = (-1, np.empty(0, int))
+        self._focused_from = math.inf
+        if clip > 1 and "subtlety" in table:
+            self._focused_from = focused_from
+            self._chances = np.cumsum(table["subtlety"][self._first], dtype=float)
 
     def __call__(self, step: int) -> Columns:
         count = self.size // self.clip
         random = np.random.default_rng([*self._seed, 1, step])
-        if self._chances is not None:
+        if step >= self._focused_from:
             rows = np.searchsorted(self._chances, self._chances[-1] * random.random(count))
         else:
             epochs, places = np.divmod(step * count + np.arange(count), self._length)

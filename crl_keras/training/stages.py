@@ -211,10 +211,10 @@ class Trainer:
         phase = self._phases[name]
         size = poses_a_step(phase, self._metadata)
         seed = (self._settings.seed, zlib.crc32(name.encode()))
-        clip, subtle = phase.schedule.clip, phase.schedule.draw == "subtle"
-        batches, validation = (
-            Batches(tables[split], size, seed, augmentation, clip, subtle) for split in _SPLITS
-        )
+        schedule = phase.schedule
+        focused_from = schedule.steps - round(schedule.focus * schedule.steps)
+        batches = Batches(tables["train"], size, seed, augmentation, schedule.clip, focused_from)
+        validation = Batches(tables["validation"], size, seed, augmentation, schedule.clip)
         logs = self._folder.fresh_logs(name)
         return {
             name: loop.train(
