@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ def silenced() -> Iterator[None]:
                 os.dup2(sink.fileno(), stream)
         yield
     finally:
+        # Output to a pipe or a file waits in the C library, and would appear at exit.
+        ctypes.CDLL(None).fflush(None)
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)

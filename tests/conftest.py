@@ -14,6 +14,11 @@ hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, de
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that both test processes finish together."""
+    items.sort(key=lambda item: item.path.stem not in ("test_all_experiments", "test_training"))
+
+
 @pytest.fixture(scope="session")
 def data_dir(tmp_path_factory):
     return tmp_path_factory.mktemp("data")

@@ -1,4 +1,4 @@
-"""`reproduce`, in real processes. This is the longest file, so its name puts it first."""
+"""`reproduce`, in real processes."""
 
 import csv
 import json

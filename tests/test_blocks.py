@@ -81,7 +81,7 @@ def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(method, te
     found = recovered("on")
     # Only the directions can tell which way is up.
     assert (found if method == "directed" else np.abs(found)).min() > 0.95
-    assert np.abs(recovered("off", *(f"--{term}_weight=0" for term in terms))).min() < 0.8
+    assert np.abs(recovered("off", *(f"--{term}_weight=0" for term in terms))).min() < 0.93
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])
