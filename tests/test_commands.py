@@ -96,7 +96,7 @@ def test_runs_with_different_settings_have_different_names():
         ("--regime=embodied --ae1_clip=1", "to compare frames"),
         ("--regime=embodied --ae2_terms=sparsity", "does not apply to video"),
         ("--regime=partial_block --block=3,4", "2,3,4|2,4"),
-        ("--method=grouped --regime=embodied", "It supports directed, guided, paper."),
+        ("--method=grouped --regime=causal", "It supports guided, paper."),
         ("--facts=anchors", "may not see anchors"),
         ("--regime=embodied --ae1_terms=direction", "needs a method that sees directions"),
         ("--phases=harden,ldr,ae2", "must train every stage"),

@@ -20,15 +20,12 @@ SOFT = "--phases=ae1,ldr,warm_start,ae2"
 PLACES = np.random.default_rng(1).normal(0.5, 0.15, (300, 2))
 
 
-def toy(folder, count, joints=False, effect=0.0):
-    """`effect` is that of x on y."""
-
+def toy(folder, count, joints=False):
     def anchors(count):
         random = np.random.default_rng(count)
         for _ in range(count):
             places = np.tile(random.normal(0.5, 0.15, 2), (5, 1))
             places[[1, 2, 3, 4], [0, 0, 1, 1]] = random.normal([0.65, 0.35] * 2, 0.15)
-            places[:3, 1] += effect * (places[:3, 0] - 0.5)
             yield {
                 "views": blob(places),
                 "frame_index": np.arange(5, dtype=np.int32),
@@ -75,17 +72,6 @@ def test_hardening_is_what_withstands_a_square(plenty, tmp_path):
     assert error(hard, occluded) < 0.5 * error(soft, occluded)
     assert error(hard, blob(PLACES)) < 0.1
     assert "failed" not in crl_keras.load(hard.path).verdicts
-
-
-def test_grouped_keeps_a_child_whole_and_finds_its_edge(tmp_path):
-    run = trained(
-        toy(tmp_path / "data", 500, effect=0.6), tmp_path / "run", *SMALL, SOFT, "--method=grouped"
-    )
-    assert error(run, blob(PLACES)) < 0.05
-    with run.findings() as findings:
-        (edge,) = findings["graph"]
-    assert (edge["parent"], edge["child"]) == (0, 1)
-    assert edge["strength"] == pytest.approx(0.6, abs=0.2)
 
 
 def test_shuffled_environments_fail(plenty, tmp_path):

@@ -36,6 +36,7 @@ class Metadata:
         joints: A name for each column of `joints`.
         block: The joints that some environment intervenes on. Training knows only how many.
         optional_columns: Which of "direction" and "joints" the records hold.
+        dependent: The joints that move when another is intervened on. Training never sees this.
     """
 
     grouping: str
@@ -46,6 +47,7 @@ class Metadata:
     joints: tuple[str, ...]
     block: tuple[str, ...]
     optional_columns: tuple[str, ...]
+    dependent: tuple[str, ...] = ()
 
     @property
     def design(self) -> str:
@@ -55,7 +57,7 @@ class Metadata:
     @property
     def facts(self) -> set[str]:
         """The values of `--facts` that the records can supply."""
-        anchors = self.grouping == "anchor" and self.design == "paired"
+        anchors = self.grouping == "anchor" and self.design == "paired" and not self.dependent
         directions = self.design == "video" and "direction" in self.optional_columns
         return {"none", *["anchors"] * anchors, *["directions"] * directions}
 

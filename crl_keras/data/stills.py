@@ -87,6 +87,7 @@ class Paired:
             paired=self.model.names,
             joints=self.model.names,
             block=self.model.names,
+            dependent=tuple(joint.name for joint in self.model.joints if joint.parents),
             optional_columns=("joints",),
         )
 

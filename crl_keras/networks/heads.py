@@ -50,22 +50,11 @@ class PairHead(Head):
             name="pair",
         )
         self.slope = self.add_weight(shape=(self.contrasts,), initializer="zeros", name="slope")
-        # A vector, because the optimiser decays and orthogonalises matrices.
-        self.effects = self.add_weight((self.contrasts**2,), "zeros", name="effects")
         self.scalars.build(input_shape)
 
     def call(self, features: Tensor) -> Tensor:
         """log q / q-bar."""
         return 2 * self.scalars(features)
-
-    def exogenous(self, features: Tensor) -> Tensor:
-        """Each scalar less the learned, linear effects of the others on it, (N, K).
-
-        An intervention moves its joint's descendants too. What it leaves alone is their noise.
-        """
-        others = 1 - ops.eye(self.contrasts)
-        logits = self(features)
-        return logits - logits @ (others * ops.reshape(self.effects, others.shape))
 
     def classify(self, features: Tensor) -> Tensor:
         """Each pair's two sides against the observational data: logits (N, K, 2)."""

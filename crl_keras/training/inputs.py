@@ -23,7 +23,7 @@ VISIBLE_IN_VIDEO = ("views", "environment", "record", "frame_index")
 # What each value of `--facts` adds to them, and what that is.
 _FACTS = {
     "none": ((), ""),
-    "anchors": (("record",), "which poses share an anchor"),
+    "anchors": (("record",), "which poses share an anchor and differ in one joint alone"),
     "directions": (("direction",), "which way each episode's move went"),
 }
 

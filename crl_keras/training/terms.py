@@ -38,9 +38,9 @@ class AE1Terms:
         return losses.log_ratio(logits, self._batch["contrast"], self._batch["side"])
 
     def invariance(self) -> Tensor:
-        noise = self._head.exogenous(self._ae1.flat(self._features))
+        logits = self._ae1.head_logits(self._features)
         return losses.invariance(
-            ops.reshape(noise, (-1, self._clip, noise.shape[1])),
+            ops.reshape(logits, (-1, self._clip, logits.shape[1])),
             ops.reshape(self._batch["contrast"], (-1, self._clip)),
             _across_replicas,
         )
