@@ -26,7 +26,8 @@ setuptools.setup(
         "apache-beam",
         "importlib_resources",
         "mlcroissant",
-        "av>=14",
+        "av>=16",
+        "charset-normalizer>=3.3",
         "filelock>=3.15",
         "jinja2>=3.1",
         "joblib>=1.4",
@@ -36,6 +37,7 @@ setuptools.setup(
         "numpy>=2",
         "panda-gym>=3.0.7",
         "pillow",
+        "pyarrow",
         "pybullet>=3.2.7",
         "scikit-learn>=1.5",
         "scipy>=1.13",
@@ -46,6 +48,15 @@ setuptools.setup(
         "trimesh>=4.6",
     ],
     extras_require={
-        "test": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools>=77"]
+        "test": [
+            "ai-edge-litert",
+            "build",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "setuptools>=77",
+        ]
     },
 )

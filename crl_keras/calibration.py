@@ -1,17 +1,27 @@
-"""From latent coordinates to radians, fitted on labelled poses after training."""
+"""From latent coordinates to radians, fitted on labelled poses after training.
+
+Each map takes NumPy arrays or, for an exported model, tensors with `keras.ops` as `xp`.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
 
 import numpy as np
 from scipy import linalg
 from scipy.spatial import distance
 
 from crl_keras import folders
+from crl_keras.data.schema import Metadata
+from crl_keras.errors import InputError
 from crl_keras.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from crl_keras.losses import Tensor
 
 _FILE = "calibration.json"
 # The kernel's centres. With no more calibration poses than this, the regression is exact.
@@ -43,8 +53,8 @@ class Affine:
         slope = np.mean(centred * (angles - angles.mean(axis=0)), axis=0) / variance
         return cls(slope, angles.mean(axis=0, dtype=float) - slope * latent.mean(axis=0))
 
-    def __call__(self, latent: np.ndarray) -> np.ndarray:
-        return (latent[:, : len(self.slope)] * self.slope + self.offset).astype(np.float32)
+    def __call__(self, latent: Tensor, xp: Any = np) -> Tensor:
+        return latent[:, : len(self.slope)] * self.slope + self.offset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,24 +93,54 @@ class KernelRidge:
         weights = linalg.solve_triangular(root, np.atleast_2d(ridge.coef_).T)
         return cls(scale, centres, weights, *np.atleast_1d(ridge.intercept_, -ridge.best_score_))
 
-    def __call__(self, latent: np.ndarray) -> np.ndarray:
+    def __call__(self, latent: Tensor, xp: Any = np) -> Tensor:
         """Reads as many leading coordinates as it was fitted on."""
-        width = len(self.scale)
-        inputs = latent.reshape(len(latent), np.prod(latent.shape[1:]))[:, :width] * self.scale
-        # In parts, because the kernel has a thousand numbers for each pose.
-        parts = np.array_split(inputs, len(inputs) // 4096 + 1)
-        angles = np.concatenate([_rbf(part, self.centres) @ self.weights for part in parts])
-        return (angles + self.offset).astype(np.float32)
+        flat = xp.reshape(latent, (-1, math.prod(latent.shape[1:])))
+        inputs = flat[:, : len(self.scale)] * self.scale
+        return xp.matmul(_rbf(inputs, self.centres, xp), self.weights) + self.offset
 
 
-def _rbf(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.exp(-0.5 * distance.cdist(first, second, "sqeuclidean"))
+def _rbf(first: Tensor, second: np.ndarray, xp: Any = np) -> Tensor:
+    # Centred, so that little cancels in float32.
+    first, second = first - second.mean(axis=0), second - second.mean(axis=0)
+    halves = xp.sum(first * first, axis=1, keepdims=True) / 2 + np.sum(second**2, axis=1) / 2
+    return xp.exp(xp.matmul(first, second.T) - halves)
 
 
-Calibration = Affine | KernelRidge
+@dataclasses.dataclass(frozen=True)
+class Additive:
+    """A sum of one smooth curve in each coordinate, for the few distinct poses of a recording.
+
+    A curve is a line plus some bumps, so past the labelled poses it goes on straight.
+
+    Attributes:
+        centre: With `spread`, (inputs,), standardises each coordinate.
+        weights: (inputs * TERMS, joints).
+    """
+
+    KNOTS: ClassVar = np.float32([-2, -1, 0, 1, 2])
+    TERMS: ClassVar = 1 + len(KNOTS)
+
+    centre: np.ndarray
+    spread: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+
+    def terms(self, latent: Tensor, xp: Any = np) -> Tensor:
+        """Each coordinate, followed by its bumps."""
+        inputs = xp.expand_dims((latent[:, : len(self.centre)] - self.centre) / self.spread, -1)
+        terms = xp.concatenate([inputs, xp.exp(-xp.square(inputs - self.KNOTS))], axis=-1)
+        return xp.reshape(terms, (-1, len(self.centre) * self.TERMS))
+
+    def __call__(self, latent: Tensor, xp: Any = np) -> Tensor:
+        return xp.matmul(self.terms(latent, xp), self.weights) + self.offset
 
 
-def kind(design: str) -> type[Calibration]:
+Calibration = Affine | KernelRidge | Additive
+
+
+def kind(design: str) -> type[Affine | KernelRidge]:
+    """The benchmark's calibration."""
     return Affine if design == "paired" else KernelRidge
 
 
@@ -123,46 +163,71 @@ class Intervals:
         scaled = np.sort(errors / np.exp(logs * power), axis=0)
         return cls(scaled[min(math.ceil(COVERAGE * (len(scaled) + 1)), len(scaled)) - 1], power)
 
-    def __call__(self, residual: np.ndarray) -> np.ndarray:
-        return (self.width * (residual[:, None] + _TINY) ** self.power).astype(np.float32)
+    def __call__(self, residual: Tensor, xp: Any = np) -> Tensor:
+        return xp.exp(xp.log(residual[:, None] + _TINY) * self.power) * self.width
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibrated:
-    """All that labelled poses add to a run."""
+    """All that labelled poses add to a run. `joints` names the angles."""
 
+    joints: list[str]
     angles: Calibration
     intervals: Intervals
 
     @classmethod
     def fit(
-        cls, design: str, active: np.ndarray, residual: np.ndarray, angles: np.ndarray
+        cls, metadata: Metadata, active: np.ndarray, residual: np.ndarray, angles: np.ndarray
     ) -> Calibrated:
-        errors = np.empty(angles.shape)
-        for held in np.array_split(np.arange(len(angles)), min(_FOLDS, len(angles))):
-            fitted = kind(design).fit(np.delete(active, held, 0), np.delete(angles, held, 0))
+        """By the benchmark's protocol, on poses that are independent of each other."""
+        errors, fit = np.empty(angles.shape), kind(metadata.design).fit
+        for held in folds(len(angles)):
+            fitted = fit(np.delete(active, held, 0), np.delete(angles, held, 0))
             errors[held] = np.abs(fitted(active[held]) - angles[held])
-        return cls(kind(design).fit(active, angles), Intervals.fit(residual, errors))
+        return cls(list(metadata.block), fit(active, angles), Intervals.fit(residual, errors))
+
+    def __call__(self, found: Mapping[str, Tensor], xp: Any = np) -> dict[str, Tensor]:
+        """From the `latent` and the `residual`, the `angles` with their `low` and `high` ends."""
+        angles, reach = self.angles(found["latent"], xp), self.intervals(found["residual"], xp)
+        return {"angles": angles, "low": angles - reach, "high": angles + reach}
+
+    def in_float32(self) -> Calibrated:
+        angles, intervals = (
+            type(part)(**{name: value.astype(np.float32) for name, value in vars(part).items()})
+            for part in (self.angles, self.intervals)
+        )
+        return Calibrated(self.joints, cast(Calibration, angles), cast(Intervals, intervals))
+
+
+def folds(count: int) -> list[np.ndarray]:
+    """The rows of each of the contiguous stretches that cross-validation holds out in turn."""
+    return np.array_split(np.arange(count), min(_FOLDS, count))
+
+
+def missing(run: RunFolder) -> InputError:
+    command = "calibrate" if run.record.metadata.crops else "evaluate"
+    return InputError(f"{run.path} has no {_FILE}. `python -m crl_keras.{command}` writes one.")
 
 
 def save(calibrated: Calibrated, run: RunFolder) -> None:
-    text = json.dumps(dataclasses.asdict(calibrated), default=np.ndarray.tolist)
-    folders.write_text(run.path / _FILE, text + "\n")
+    stored = {"kind": type(calibrated.angles).__name__, **dataclasses.asdict(calibrated)}
+    folders.write_text(run.path / _FILE, json.dumps(stored, default=np.ndarray.tolist) + "\n")
 
 
 def load(run: RunFolder) -> Calibrated | None:
     """The run's calibration, if it has one."""
     if not (run.path / _FILE).exists():
         return None
-    metadata = run.record.metadata
     with run.reading(_FILE) as stored:
         angles, intervals = (
             {name: np.array(value, float) for name, value in stored[part].items()}
             for part in ("angles", "intervals")
         )
-        found = Calibrated(kind(metadata.design)(**angles), Intervals(**intervals))
+        make = {known.__name__: known for known in get_args(Calibration)}[stored["kind"]]
+        joints = [str(name) for name in stored["joints"]]
+        found = Calibrated(joints, make(**angles), Intervals(**intervals))
         latent = np.zeros((1, max(array.size for array in angles.values())))
         for example in (found.angles(latent), found.intervals(np.ones(1))):
-            if example.shape != (1, len(metadata.block)) or not np.isfinite(example).all():
+            if example.shape != (1, len(joints)) or not np.isfinite(example).all():
                 raise ValueError("it must give one finite angle and interval for each joint")
         return found

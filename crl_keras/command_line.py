@@ -17,7 +17,8 @@ from typing import Any
 
 from absl import flags
 
-from crl_keras import console, settings
+from crl_keras import console, folders, settings
+from crl_keras.data import ingested, schema
 from crl_keras.errors import InputError, TrainingError
 
 _PACKAGE = pathlib.Path(__file__).parent
@@ -54,7 +55,7 @@ def define(values: flags.FlagValues, group: type, prefix: str = "") -> None:
             flags.DEFINE_string(*common, values)
 
 
-def _gather(values: flags.FlagValues, group: type, prefix: str = "") -> Any:
+def gather(values: flags.FlagValues, group: type, prefix: str = "") -> Any:
     found = {field.name: values[prefix + field.name].value for field in dataclasses.fields(group)}
     return group(**{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
 
@@ -65,7 +66,9 @@ def training_flags() -> flags.FlagValues:
         flags.DEFINE_enum(layer, default, choices(layer), doc, values)
     flags.DEFINE_integer("seed", 0, "Seeds the weights and the batches.", 0, 2**31 - 1, values)
     define(values, settings.Placement)
-    flags.DEFINE_string("dataset", "", "A builder in tfds_builders/. Set by the regime.", values)
+    flags.DEFINE_string(
+        "dataset", "", "NAME or NAME:VERSION from `ingest`, or set by the regime.", values
+    )
     flags.DEFINE_enum("design", "paired", settings.DESIGNS, "Set by the regime.", values)
     define(values, settings.DataSettings)
     define(values, settings.Knowledge)
@@ -109,19 +112,24 @@ def _read(layer: str, name: str, design: str) -> list[str]:
     return found
 
 
-def _layered(arguments: Sequence[str]) -> flags.FlagValues:
-    """Regime, then preset, then method, then `arguments`. A file may choose a later layer."""
-    files: list[str] = []
+def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> flags.FlagValues:
+    """Regime, then preset, then method, then `arguments`. A file may choose a later layer.
+
+    A dataset of one's `own` chooses the regime, and adds the flags that follow from its size.
+    """
+    files = [f"--regime={ingested.REGIME}", f"--design={own.design}"] if own else []
     for layer in _LAYERS:
         values = parse(training_flags(), [*files, *arguments])
         files += _read(layer, getattr(values, layer), values.design)
+    if own:
+        files += ingested.flags(own, parse(training_flags(), files).flag_values_dict())
     return parse(training_flags(), [*files, *arguments])
 
 
 @functools.cache
 def preset_data(regime: str, preset: str) -> settings.DataSettings:
     """The dataset that a regime has under a preset."""
-    return _gather(_layered([f"--regime={regime}", f"--preset={preset}"]), settings.DataSettings)
+    return gather(_layered([f"--regime={regime}", f"--preset={preset}"]), settings.DataSettings)
 
 
 def methods_seeing(facts: Collection[str]) -> list[str]:
@@ -131,7 +139,13 @@ def methods_seeing(facts: Collection[str]) -> list[str]:
 
 def resolve(arguments: Sequence[str]) -> settings.Settings:
     """The settings that `python -m crl_keras.train ARGUMENTS` runs with."""
-    values = _layered(arguments)
+    typed, own = parse(training_flags(), arguments), None
+    if typed.regime == ingested.REGIME or typed.dataset not in {"", *ingested.simulated()}:
+        if typed["regime"].present and typed.regime != ingested.REGIME:
+            raise InputError(f"--regime={typed.regime} has a dataset of its own. Leave it out.")
+        name, own = ingested.find(folders.data_folder(typed.data_dir), typed.dataset)
+        arguments = [*arguments, f"--dataset={name}"]
+    values = _layered(arguments, own)
     order = [phase for phase in settings.PHASES if phase in values.phases]
     if order != values.phases or {settings.PHASES[p] for p in order if p != "harden"} != {
         *settings.STAGES
@@ -143,12 +157,11 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
     weights = {term: getattr(values, f"{term}_weight") for term in settings.TERMS}
     phases = []
     for name in order:
-        schedule = _gather(values, settings.Schedule, f"{name}_")
+        schedule = gather(values, settings.Schedule, f"{name}_")
         chosen = {term: weights.get(term, 0.0) for term in schedule.terms}
         phases.append(settings.Phase(name, schedule, chosen))
 
     unused = _unused(values, phases)
-    typed = parse(training_flags(), arguments)
     for name in unused:
         if typed[name].present:
             raise InputError(
@@ -158,12 +171,13 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
     ignored = unused | {field.name for field in dataclasses.fields(settings.Placement)}
     return settings.Settings(
         **{name: getattr(values, name) for name in (*_LAYERS, "dataset", "design", "seed")},
-        data=_gather(values, settings.DataSettings),
-        knowledge=_gather(values, settings.Knowledge),
-        networks=_gather(values, settings.NetworkSettings),
+        data=gather(values, settings.DataSettings),
+        knowledge=gather(values, settings.Knowledge),
+        networks=gather(values, settings.NetworkSettings),
         phases=tuple(phases),
-        placement=_gather(values, settings.Placement),
+        placement=gather(values, settings.Placement),
         flags={name: values[name].value for name in values if name not in ignored},
+        ingested=own,
     )
 
 
@@ -185,7 +199,10 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
             field.name
             for field in dataclasses.fields(group)
             if values.design not in field.metadata.get("designs", settings.DESIGNS)
+            or values.regime != field.metadata.get("regime", values.regime)
         }
+    if values.regime == ingested.REGIME:
+        unused |= {field.name for field in dataclasses.fields(settings.DataSettings)}
     if not terms & {"stillness", "drift"}:
         unused.add("moving_joints")
     if values.architecture == "paper":
@@ -203,8 +220,11 @@ def flag_file(values: Mapping[str, Any]) -> str:
 
 def run_name(run: settings.Settings) -> str:
     """Such as `causal_quick_guided_seed0`, with a digest if any other flag was changed."""
-    name = f"{run.regime}_{run.preset}_{run.method}_seed{run.seed}"
-    plain = resolve([f"--{flag}={run.flags[flag]}" for flag in (*_LAYERS, "seed")])
+    data = ingested.title(run.dataset) if run.ingested else run.regime
+    name = f"{data}_{run.preset}_{run.method}_seed{run.seed}"
+    named = [f"--{flag}={run.flags[flag]}" for flag in (*_LAYERS, "seed")]
+    own = [f"--dataset={run.dataset}", f"--data_dir={run.placement.data_dir}"]
+    plain = resolve(named + own if run.ingested else named)
     if plain.flags == run.flags:
         return name
     return f"{name}_{hashlib.sha256(flag_file(run.flags).encode()).hexdigest()[:8]}"
@@ -220,7 +240,6 @@ def start_tensorflow(run: Mapping[str, Any] | None = None) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if architecture == "paper" else "1")
     with console.silenced():
         import tensorflow as tf
-        import tensorflow_datasets as tfds
 
         tf.config.list_physical_devices()
     # A smoke run is over before optimised graphs would repay the time that they take to make.
@@ -230,7 +249,12 @@ def start_tensorflow(run: Mapping[str, Any] | None = None) -> None:
     import absl.logging
 
     absl.logging.set_verbosity(absl.logging.ERROR)
-    tfds.disable_progress_bar()
+
+
+def require(values: flags.FlagValues, *names: str) -> None:
+    for name in names:
+        if not values[name].value:
+            raise InputError(f"--{name} is needed. {values[name].help}")
 
 
 def run(main: Callable[[Sequence[str]], None], usage: str | None, values: flags.FlagValues) -> None:

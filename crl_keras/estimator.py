@@ -5,20 +5,21 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
+from collections.abc import Callable, Mapping
+from concurrent import futures
 
+import joblib
 import numpy as np
 
 from crl_keras import calibration as calibrations
 from crl_keras import images as image_arrays
 from crl_keras.calibration import Calibrated
 from crl_keras.data.schema import Columns
-from crl_keras.errors import InputError, UnfamiliarFramesWarning
-from crl_keras.pipeline import Batched
+from crl_keras.errors import UnfamiliarFramesWarning
 from crl_keras.run_folder import RunFolder
-from crl_keras.trust import familiarity
 
-# Colour is turned to grey this many poses at a time, since that needs eight times their memory.
-_CHUNK = 128
+# uint8 (N, cameras, H, W, 1 or 3), or (N, H, W, 1 or 3) for each camera by name.
+Images = np.ndarray | Mapping[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,47 +40,43 @@ class Estimate:
 class Estimator:
     """What `crl_keras.load` returns.
 
+    Its methods take images of the size that the cameras recorded, and crop them as `ingest` did.
+
     Attributes:
         pipeline: The Keras models `ae1`, `ldr` and `ae2`.
         cameras: The views that an image array must hold, in order.
-        joints: The name of each column of `predict`: the joints that were intervened on.
-        active_block: The latent's active coordinates. Under Eq. 9, entry i belongs to `joints[i]`.
+        joints: The name of each column of `predict`.
+        active_block: The latent's active coordinates. Under Eq. 9, entry i belongs to the i-th
+            joint that was intervened on.
         verdicts: "trusted", "doubtful" or "failed", for each of those coordinates.
     """
 
     def __init__(self, model_dir: str | os.PathLike[str]) -> None:
-        run = RunFolder(model_dir)
+        self.run = run = RunFolder(model_dir)
         self.pipeline = pipeline = run.pipeline()
+        self.limits, self.calibrated = run.limits(), calibrations.load(run)
         self.cameras = list(run.record.metadata.cameras)
-        self.joints = list(run.record.metadata.block)
+        self.joints = self.calibrated.joints if self.calibrated else [*run.record.metadata.block]
         self.active_block = list(range(pipeline.ae2.active_size))
-        with run.findings() as findings:
-            self.verdicts = [found["verdict"] for found in findings["verdicts"]]
-            self._limits = familiarity.Limits(**findings["familiar"])
-        self._calibrated: Calibrated | None = calibrations.load(run)
+        self.verdicts = [found["verdict"] for found in run.findings["verdicts"]]
         self._latent = pipeline.batched(pipeline.latent)
         self._checked = pipeline.batched(pipeline.checked)
 
-    def encode(self, images: np.ndarray) -> np.ndarray:
+    def encode(self, images: Images) -> np.ndarray:
         """uint8 (N, cameras, H, W, 1 or 3) to AE2's latent, float32 (N, d_b). Uses no labels."""
-        return self._apply(self._latent, images)["latent"]
+        return self._apply(lambda views: self._latent({"views": views}), images)["latent"]
 
-    def unfamiliar(self, images: np.ndarray) -> np.ndarray:
+    def unfamiliar(self, images: Images) -> np.ndarray:
         """Which of the same images are unlike the training data, bool (N,). Uses no labels."""
-        return self._limits.exceeded(self._apply(self._checked, images))
+        return self._apply(self.measure, images)["unfamiliar"]
 
-    def estimate(self, images: np.ndarray) -> Estimate:
+    def estimate(self, images: Images) -> Estimate:
         """Their joint angles, each with an interval, and the marks of `unfamiliar`."""
-        if self._calibrated is None:
-            raise InputError(
-                "This run has no calibration.json. `python -m crl_keras.evaluate` writes one."
-            )
-        found = self._apply(self._checked, images)
-        angles = self._calibrated.angles(found["latent"])
-        reach = self._calibrated.intervals(found["residual"])
-        return Estimate(angles, angles - reach, angles + reach, self._limits.exceeded(found))
+        self.require_calibration()
+        found = self._apply(self.measure, images)
+        return Estimate(**{field.name: found[field.name] for field in dataclasses.fields(Estimate)})
 
-    def predict(self, images: np.ndarray) -> np.ndarray:
+    def predict(self, images: Images) -> np.ndarray:
         """Their joint angles alone, float32 (N, joints) radians. Warns of unfamiliar frames."""
         found = self.estimate(images)
         if found.unfamiliar.any():
@@ -91,13 +88,29 @@ class Estimator:
             )
         return found.angles
 
-    def _apply(self, function: Batched, images: np.ndarray) -> Columns:
-        shape = self.pipeline.ae1.image_shape
-        images = image_arrays.check(images, shape)
-        # With no images, a blank one gives the results their shapes.
-        chunks = [images[start : start + _CHUNK] for start in range(0, len(images), _CHUNK)]
-        parts = [
-            function({"views": image_arrays.to_grey(views) if views.shape[-1] == 3 else views})
-            for views in chunks or [np.zeros((1, *shape), np.uint8)]
-        ]
-        return {name: np.concatenate([p[name] for p in parts])[: len(images)] for name in parts[0]}
+    def measure(self, views: np.ndarray) -> Columns:
+        """From views that are cropped already: `active`, `residual`, and what `Estimate` holds."""
+        found = self._checked({"views": views})
+        angles = self.calibrated(found) if self.calibrated else {}
+        return {name: found[name] for name in ("active", "residual")} | {
+            "unfamiliar": self.limits.exceeded(found),
+            **{name: column.astype(np.float32) for name, column in angles.items()},
+        }
+
+    def require_calibration(self) -> Calibrated:
+        if self.calibrated is None:
+            raise calibrations.missing(self.run)
+        return self.calibrated
+
+    def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
+        given = image_arrays.Given(images, self.run.record.metadata)
+        size = self.pipeline.ae1.inference_batch
+
+        def part(start: int) -> Columns:
+            return function(given.views(start, start + size))
+
+        parts = [part(0)]
+        # Batches side by side keep the cores busier than threads within these small networks do.
+        with futures.ThreadPoolExecutor(joblib.cpu_count() if len(given) > size else 1) as pool:
+            parts += pool.map(part, range(size, len(given), size))
+        return {name: np.concatenate([p[name] for p in parts])[: len(given)] for name in parts[0]}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
+from crl_keras.data.schema import Crop, Metadata
 from crl_keras.errors import InputError
 
 GREY_WEIGHTS = (0.299, 0.587, 0.114)
@@ -16,16 +17,70 @@ def to_grey(colour: np.ndarray) -> np.ndarray:
     return np.round(colour @ np.array(GREY_WEIGHTS)).astype(np.uint8)[..., None]
 
 
-def check(images: object, image_shape: Sequence[int]) -> np.ndarray:
-    """Returns `images` as an array, if they suit a model of (cameras, H, W, 1) views."""
-    cameras, height, width, _ = image_shape
-    wanted = f"(N, {cameras}, {height}, {width}, 1 or 3), that is (poses, cameras, H, W, channels)"
+def _array(images: object, wanted: str) -> np.ndarray:
     try:
         array = np.asarray(images)
     except ValueError as error:
         raise InputError(f"Images must all have one shape, {wanted}.") from error
     if array.dtype != np.uint8:
         raise InputError(f"Images must be uint8, from 0 to 255; got {array.dtype}.")
-    if array.shape[1:] not in [(cameras, height, width, 1), (cameras, height, width, 3)]:
-        raise InputError(f"Images must have shape {wanted}; got {array.shape}.")
     return array
+
+
+class Given:
+    """A caller's images, once they are known to suit a model.
+
+    They have the shape at which the cameras recorded, or else are the model's own cropped views.
+    """
+
+    def __init__(self, images: object, metadata: Metadata) -> None:
+        self._size, recorded = metadata.image_size[:2], metadata.recorded
+        count, height, width = len(recorded), recorded[0].height, recorded[0].width
+        wanted = (
+            f"(N, {count}, {height}, {width}, 1 or 3), that is (poses, cameras, H, W, channels)"
+        )
+        if len({(crop.height, crop.width) for crop in recorded}) > 1:
+            wanted = "(N, H, W, 1 or 3), in a dictionary with an array for each camera"
+        if isinstance(images, Mapping):
+            if set(images) != set(metadata.cameras):
+                raise InputError(
+                    f"Images are needed for the cameras {', '.join(metadata.cameras)}."
+                )
+            self._cameras = [_array(images[name], wanted) for name in metadata.cameras]
+            got: object = [array.shape for array in self._cameras]
+        else:
+            array = _array(images, wanted)
+            self._cameras, got = list(array.swapaxes(0, 1)) if array.ndim == 5 else [], array.shape
+        fault = InputError(f"Images must have shape {wanted}; got {got}.")
+        if len(self._cameras) != count or len({array.shape[:1] for array in self._cameras}) > 1:
+            raise fault
+        self._crops = []
+        for array, crop in zip(self._cameras, recorded, strict=True):
+            if array.ndim != 4 or array.shape[3] not in {1, 3}:
+                raise fault
+            if array.shape[1:3] == self._size != (crop.height, crop.width):
+                crop = Crop.whole(*array.shape[1:])
+            elif not (
+                crop.fits(*array.shape[1:3]) if metadata.crops else array.shape[1:3] == self._size
+            ):
+                raise fault
+            self._crops.append(crop)
+
+    def __len__(self) -> int:
+        return len(self._cameras[0])
+
+    def views(self, start: int, end: int) -> np.ndarray:
+        """Those poses as the networks take them. With none, a blank one gives results a shape."""
+        views = np.zeros(
+            (max(min(end, len(self)) - start, 1), len(self._crops), *self._size), np.uint8
+        )
+        for camera, (array, crop) in enumerate(zip(self._cameras, self._crops, strict=True)):
+            if array.shape[1:] == (*self._size, 1) and crop.is_whole:
+                views[: len(array[start:end]), camera] = array[start:end, ..., 0]
+                continue
+            # Imported here so that grey views of the right size do not wait for Numba.
+            from crl_keras import framing
+
+            for frame, view in zip(array[start:end], views[:, camera], strict=False):
+                framing.apply(frame, crop, view)
+        return views[..., None]

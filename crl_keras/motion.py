@@ -78,4 +78,4 @@ def _spread(centred: Tensor) -> Tensor:
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
     """The weighted mean over codes, averaged over clips."""
-    return ops.mean(ops.sum(values * weights, axis=1) / ops.sum(weights, axis=1))
+    return ops.mean(ops.sum(values * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1e-6))

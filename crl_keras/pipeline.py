@@ -39,6 +39,13 @@ class Batched:
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
+def through_ae2(ae2: AE2, features: Tensor) -> dict[str, Tensor]:
+    """The `latent`, its `active` block, and the `residual` of its reconstruction."""
+    latent = ae2.encoder(features)
+    residual = familiarity.residual(features, ae2.decoder(latent))
+    return {"latent": latent, "active": latent[:, : ae2.active_size], "residual": residual}
+
+
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
     """Figure 1. Its methods take uint8 images (N, cameras, H, W, 1) as the column `views`."""
@@ -55,25 +62,18 @@ class Pipeline:
         return {"latent": self.ae2.encoder(self.ae1(batch["views"]))}
 
     def checked(self, batch: Tensors) -> dict[str, Tensor]:
-        """The latent, with the two measures of `trust/familiarity.py`."""
-        return self._checked(batch["views"], self.ae1(batch["views"]))
-
-    def _checked(self, views: Tensor, features: Tensor) -> dict[str, Tensor]:
-        latent = self.ae2.encoder(features)
-        return {
-            "latent": latent,
-            "mismatch": self.ae1.background.mismatch(views),
-            "residual": familiarity.residual(features, self.ae2.decoder(latent)),
-        }
+        """Y and the latent, with the two measures of `trust/familiarity.py`."""
+        prepared = self.ae1.prepare(batch["views"])
+        features = self.ae1.encode(prepared)
+        found = through_ae2(self.ae2, features)
+        return found | {"features": features, "mismatch": prepared["mismatch"]}
 
     def stages(self, batch: Tensors) -> dict[str, Tensor]:
-        """Those, and Y, the head's and the LDR's logits, and the score differences (Eq. 8)."""
-        features = self.ae1(batch["views"])
-        checked = self._checked(batch["views"], features)
-        latent = checked["latent"]
+        """Those, and the head's and the LDR's logits, and the score differences (Eq. 8)."""
+        checked = self.checked(batch)
+        features, latent = checked["features"], checked["latent"]
         differences = scores.score_differences(self.ldr, features)
         return checked | {
-            "features": features,
             **({"head": self.ae1.head_logits(features)} if self.ae1.head else {}),
             "logits": self.ldr(features),
             "score_differences": scores.pull_back(self.ae2.decoder, latent, differences)[1],

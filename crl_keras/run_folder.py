@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from crl_keras.history import History
     from crl_keras.pipeline import Pipeline
+    from crl_keras.trust.familiarity import Limits
 
 FORMAT_VERSION = 1
 
@@ -88,6 +89,8 @@ def recipe(settings: Settings, dataset: str, stage: str) -> str:
         settings.knowledge,
         sizes,
         phases,
+        # A name and a version can be deleted and used again for other recordings.
+        *([settings.ingested.checksum] if settings.ingested else []),
     )
     return hashlib.sha256(repr(causes).encode()).hexdigest()
 
@@ -173,17 +176,33 @@ class RunFolder:
         finally:
             lock.release()
 
-    @contextlib.contextmanager
-    def findings(self) -> Iterator[Any]:
-        """Yields what the finished run found out without labels, as `reading` does."""
-        with self.reading(_RECORD) as stored:
-            yield stored["stages"]["ae2"]["findings"]
+    @property
+    def findings(self) -> dict[str, Any]:
+        """What the trained run found out without labels (`trust/assessment.py`)."""
+        return self.record.stages["ae2"].findings
+
+    def objections(self) -> list[str]:
+        """Why the run has not identified the joints. There are none if it may have found any."""
+        failed = all(found["verdict"] == "failed" for found in self.findings["verdicts"])
+        lost = ["No coordinate follows an environment of its own on held-out data."] * failed
+        return list(self.record.metadata.problems) or lost
+
+    def limits(self) -> Limits:
+        from crl_keras.trust.familiarity import Limits
+
+        with self._as_damage(_RECORD):
+            return Limits(**self.findings["familiar"])
 
     @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[Any]:
         """Yields a JSON file's contents. A fault in them is reported as damage to that file."""
-        try:
+        with self._as_damage(name):
             yield json.loads((self.path / name).read_bytes())
+
+    @contextlib.contextmanager
+    def _as_damage(self, name: str) -> Iterator[None]:
+        try:
+            yield
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from crl_keras.data.schema import Metadata
 from crl_keras.errors import InputError
 
 # The pipeline of Figure 1. A stage is named after the network that it trains.
@@ -86,7 +87,7 @@ _OVER_CLIPS = {
 
 
 def _flag(default: Any, doc: str, **limits: Any) -> Any:
-    """A field. `limits` may hold `low` and `high` (both inclusive), `choices`, and `designs`."""
+    """A field. `limits` may hold `low` and `high` (inclusive), `choices`, `designs`, `regime`."""
     return dataclasses.field(default=default, metadata={"doc": doc, **limits})
 
 
@@ -114,6 +115,8 @@ class DataSettings:
     off_target: float = _flag(
         0.05, "Most radians that other joints are sent.", low=0.0, high=1.5, designs=("video",)
     )
+    urdf: str = _flag("kuka_iiwa/model.urdf", "A file, or one that PyBullet ships.", regime="urdf")
+    ranges: str = _flag("", "A table of the joints to move: joint, low, high.", regime="urdf")
     test_poses: int = _flag(1000, "Poses in `calibration` and each test split.", low=4, high=10_000)
     renderer: str = _flag("fast", "Draws `train` and `validation`.", choices=("fast", "panda_gym"))
     data_seed: int = _flag(0, "Seeds the poses.", low=0, high=2**31 - 1)
@@ -230,7 +233,7 @@ class Placement:
     model_dir: str = _flag("", "The run folder. Default: under runs/, named after the settings.")
     reuse_from: str = _flag("", "A run whose stages are copied wherever their settings match.")
     strategy: str = _flag("auto", "For tf.distribute.", choices=("auto", "single", "mirrored"))
-    workers: int = _flag(0, "Processes that render data; 0 is one a core.", low=0, high=256)
+    workers: int = _flag(0, "Processes that render or decode; 0 is one a core.", low=0, high=256)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -239,6 +242,7 @@ class Settings:
 
     Attributes:
         flags: Every flag but the `placement`, resolved. Equal flags give equal runs.
+        ingested: The dataset's description, if `ingest` wrote it.
     """
 
     regime: str
@@ -253,6 +257,7 @@ class Settings:
     phases: tuple[Phase, ...]
     placement: Placement
     flags: Mapping[str, Any]
+    ingested: Metadata | None = None
 
     @property
     def terms(self) -> set[str]:

@@ -145,7 +145,8 @@ def test_names_stay_text_in_the_report(copy, dataset, tmp_path):
         (lambda run: (run / "ae1.keras").write_bytes(b"PK"), "ae1.keras is damaged"),
         (
             lambda run: (run / "calibration.json").write_text(
-                '{"angles": {"slope": [1], "offset": [0]}, "intervals": {"width": 1, "power": 0}}'
+                '{"kind": "Affine", "joints": ["a", "b"], "angles": {"slope": [1], "offset": [0]},'
+                ' "intervals": {"width": 1, "power": 0}}'
             ),
             "each joint",
         ),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from crl_keras.images import to_grey
 from crl_keras.simulator import cameras, rasteriser, scene, tables
 
 
@@ -38,7 +39,7 @@ def test_the_fast_renderer_draws_what_panda_gym_draws(model, views):
     fast, real = rasteriser.FastRenderer(world).render(poses), world.render(poses)
     assert (fast.shape, fast.dtype) == (real.shape, real.dtype)
 
-    empty = np.array([world.background(view)[0] for view in views], int)[..., None]
+    empty = np.array([to_grey(world.background(view)[0]) for view in views], int)
     arm = (np.abs(real - empty) > 8) | (fast != empty)
     error = np.abs(fast.astype(int) - real)
     assert 0.02 < arm.mean() < 0.1

@@ -33,7 +33,6 @@ class Task:
         if not file.exists():
             keras.utils.set_random_seed(zlib.crc32(f"{self.settings.seed} {name}".encode()))
             network = train()
-            self.folder.mkdir(parents=True, exist_ok=True)
             with folders.replacing(file) as scratch:
                 network.save(scratch)
         return keras.saving.load_model(file, compile=False, safe_mode=True)

@@ -6,28 +6,14 @@ import contextlib
 import importlib
 import io
 import pathlib
-import pkgutil
 
-import tensorflow_datasets as tfds
-
-import tfds_builders
 from crl_keras import folders
 from crl_keras.data import builder, reading
-from crl_keras.errors import InputError
 from crl_keras.settings import DataSettings
 
 
 def builder_class(name: str) -> type[builder.PandaBuilder]:
-    known = sorted(module.name for module in pkgutil.iter_modules(tfds_builders.__path__))
-    if name not in known:
-        raise InputError(f"There is no dataset {name!r}; choose from {', '.join(known)}.")
     return importlib.import_module(f"tfds_builders.{name}.{name}_dataset_builder").Builder
-
-
-def data_folder(data_dir: str) -> pathlib.Path:
-    """The folder that `--data_dir` names, or else TFDS's default."""
-    default = tfds.core.constants.get_default_data_dir()
-    return folders.local(data_dir or default, "data folder")
 
 
 def identity(name: str, data: DataSettings) -> str:

@@ -9,6 +9,9 @@ import tensorflow_datasets as tfds
 
 from crl_keras.data import schema
 
+# Builders show their own, with the time left.
+tfds.disable_progress_bar()
+
 
 class _Views(tfds.features.Tensor):
     """A zlib tensor that may arrive compressed. It is stored as the plain kind, for any reader."""

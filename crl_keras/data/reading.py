@@ -101,6 +101,6 @@ class Dataset:
 
     def _damaged(self, cause: object) -> InputError:
         return InputError(
-            f"Cannot read the dataset {self.folder}: {cause}. "
-            "Delete that folder, and it will be built again."
+            f"Cannot read the dataset {self.folder}: {cause}. Delete that folder. `train` builds a "
+            "simulated dataset again, and `ingest` one of your own."
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -55,21 +56,29 @@ def camera_metadata(cameras: Sequence[Camera]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=2)
-def scene(cameras: tuple[Camera, ...], joints: tuple[str, ...]) -> Scene:
+def scene(cameras: tuple[Camera, ...], joints: tuple[str, ...], urdf: str = "") -> Scene:
     """This process's simulator."""
     # Imported here so that reading a finished dataset loads neither PyBullet nor Numba.
     from crl_keras.simulator.scene import Scene
 
-    return Scene(cameras, joints)
+    return Scene(cameras, joints, urdf)
 
 
-@functools.lru_cache(maxsize=2)
-def _fast_renderer(world: Scene) -> FastRenderer:
-    from crl_keras.simulator.rasteriser import FastRenderer
+@functools.lru_cache(maxsize=4)
+def renderer(world: Scene, name: str) -> FastRenderer | Scene:
+    """The fast one, if that is asked for and draws this robot as panda-gym does."""
+    if name != "fast":
+        return world
+    from crl_keras.simulator import rasteriser
 
-    return FastRenderer(world)
+    fast = rasteriser.FastRenderer(world) if not world.urdf else rasteriser.if_faithful(world)
+    if fast is None:
+        print(
+            f"Only panda-gym can draw the shapes of {world.urdf}, which is slow.", file=sys.stderr
+        )
+    return fast or world
 
 
-def views(world: Scene, renderer: str, poses: np.ndarray) -> bytes:
+def views(world: Scene, drawn_by: str, poses: np.ndarray) -> bytes:
     """A record's `views`, drawn by the renderer of that name."""
-    return schema.compress((_fast_renderer(world) if renderer == "fast" else world).render(poses))
+    return schema.compress(renderer(world, drawn_by).render(poses))

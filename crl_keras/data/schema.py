@@ -24,6 +24,31 @@ UNPAIRED = -1
 
 
 @dataclasses.dataclass(frozen=True)
+class Crop:
+    """The size at which a camera recorded, and the box of its pixels that becomes its view."""
+
+    height: int
+    width: int
+    channels: int
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def whole(cls, height: int, width: int, channels: int) -> Crop:
+        return cls(height, width, channels, 0, 0, width, height)
+
+    @property
+    def is_whole(self) -> bool:
+        return self == self.whole(self.height, self.width, self.channels)
+
+    def fits(self, height: int, width: int) -> bool:
+        """Whether a frame of this size can be the same picture, at any resolution."""
+        return abs(width * self.height - height * self.width) < 0.02 * height * self.width
+
+
+@dataclasses.dataclass(frozen=True)
 class Metadata:
     """What a dataset's numbers refer to.
 
@@ -37,6 +62,11 @@ class Metadata:
         block: The joints that some environment intervenes on. Training knows only how many.
         optional_columns: Which of "direction" and "joints" the records hold.
         dependent: The joints that move when another is intervened on. Training never sees this.
+        crops: If the dataset was ingested, one for each camera.
+        problems: What `ingest` found that keeps the data from identifying the joints.
+        notes: What else it found that may cost accuracy.
+        training_frames: How many frames it put in `train`.
+        checksum: Of the records that it wrote.
     """
 
     grouping: str
@@ -48,6 +78,11 @@ class Metadata:
     block: tuple[str, ...]
     optional_columns: tuple[str, ...]
     dependent: tuple[str, ...] = ()
+    crops: tuple[Crop, ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    training_frames: int = 0
+    checksum: int = 0
 
     @property
     def design(self) -> str:
@@ -76,6 +111,11 @@ class Metadata:
         """(cameras, H, W, channels): one frame's views."""
         return (len(self.cameras), *self.image_size)
 
+    @property
+    def recorded(self) -> tuple[Crop, ...]:
+        """The `crops`, or for the simulator's cameras the whole picture."""
+        return self.crops or (Crop.whole(*self.image_size),) * len(self.cameras)
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
 
@@ -86,14 +126,15 @@ class Metadata:
                 f"it has format version {stored['format_version']}, "
                 f"and this release reads {FORMAT_VERSION}"
             )
-        names = [field.name for field in dataclasses.fields(cls) if field.name != "grouping"]
-        return cls(stored["grouping"], **{name: tuple(stored[name]) for name in names})
+        found = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        del found["format_version"]
+        return cls(**found | {"crops": tuple(Crop(**crop) for crop in found.get("crops", ()))})
 
 
-def compress(views: np.ndarray) -> bytes:
+def compress(views: np.ndarray, level: int = 3) -> bytes:
     """A record's `views` as they are stored.
 
     TFDS would compress them in the one writing process, at a level that takes half as long as
     rendering them. This lets each worker do it, three times as fast.
     """
-    return zlib.compress(views.tobytes(), 3)
+    return zlib.compress(views.tobytes(), level)

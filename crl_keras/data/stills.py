@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from crl_keras.data import regime, schema
 from crl_keras.settings import DataSettings
-from crl_keras.simulator.cameras import Camera
+from crl_keras.simulator import robots
+from crl_keras.simulator.cameras import TWO_CAMERAS, Camera
 from crl_keras.simulator.distributions import CausalModel, SoftModel
+
+if TYPE_CHECKING:
+    from crl_keras.simulator.scene import Scene
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Split:
     renderer: str
     seed: int
 
+    def scene(self) -> Scene:
+        return regime.scene(self.cameras, self.model.names)
+
     def record(self, index: int) -> dict[str, Any]:
         poses = self.model.sample(regime.random_stream(self.seed, self.name, index))
         rows = {
@@ -32,11 +39,10 @@ class Split:
             "observational": np.array([0]),
             "one_intervention": np.array([1 + index % (len(poses) - 1)]),
         }[self.keep].astype(np.int32)
-        world = regime.scene(self.cameras, self.model.names)
         environment, side = np.array(self.model.labels, np.int32)[rows].T
         return {
             "name": f"{self.name}_{index}",
-            "views": regime.views(world, self.renderer, poses[rows]),
+            "views": regime.views(self.scene(), self.renderer, poses[rows]),
             "frame_index": rows,
             "environment": environment,
             "side": side,
@@ -98,6 +104,32 @@ class Paired:
         if self.shifted:
             result.append(dataclasses.replace(splits["test"], name="test_ood", model=self.shifted))
         return [*result, mixed] if self.test_interventional else result
+
+
+@dataclasses.dataclass(frozen=True)
+class _RobotSplit(Split):
+    robot: robots.Robot
+
+    def scene(self) -> Scene:
+        return regime.scene(self.cameras, self.model.names, self.robot.urdf)
+
+
+class AnyRobot:
+    """A `regime.Regime` like `Paired`, for the robot of `--urdf` and `--ranges`."""
+
+    design = "paired"
+
+    def metadata(self, data: DataSettings) -> schema.Metadata:
+        return self._paired(robots.read(data.urdf, data.ranges)).metadata(data)
+
+    def splits(self, data: DataSettings) -> list[Split]:
+        robot = robots.read(data.urdf, data.ranges)
+        return [
+            _RobotSplit(**vars(split), robot=robot) for split in self._paired(robot).splits(data)
+        ]
+
+    def _paired(self, robot: robots.Robot) -> Paired:
+        return Paired(robot.model(), robot.framed(TWO_CAMERAS))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from crl_keras import calibration, console
-from crl_keras.calibration import Calibrated, Calibration, KernelRidge
+from crl_keras.calibration import Affine, Calibrated, KernelRidge
 from crl_keras.data import reading, schema
 from crl_keras.data.schema import Columns
 from crl_keras.evaluation import metrics
@@ -43,14 +43,13 @@ def _outputs(pipeline: Pipeline, dataset: reading.Dataset) -> dict[str, Columns]
                     batches.append({**batch, "joints": frames["joints"][keep]})
             columns = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
             columns["angles"] = columns["joints"][:, dataset.metadata.block_columns]
-            columns["active"] = columns["latent"][:, : pipeline.ae2.active_size]
             outputs[split] = columns
             bar.update()
     return outputs
 
 
 def _scored(
-    kind: type[Calibration], name: str, labelled: Columns, splits: dict[str, Columns]
+    kind: type[Affine | KernelRidge], name: str, labelled: Columns, splits: dict[str, Columns]
 ) -> dict[str, dict[str, Any]]:
     """The errors on each split, once the column `name` is calibrated."""
     fitted = kind.fit(labelled[name], labelled["angles"])
@@ -92,9 +91,7 @@ def evaluate(
         name: _scored(KernelRidge, name, labelled, outputs)
         for name in ("features", *earlier, "latent")
     }
-    fitted = Calibrated.fit(
-        metadata.design, *(labelled[n] for n in ("active", "residual", "angles"))
-    )
+    fitted = Calibrated.fit(metadata, *(labelled[n] for n in ("active", "residual", "angles")))
     splits = {}
     for split, columns in outputs.items():
         estimated, angles = fitted.angles(columns["active"]), columns["angles"]

@@ -12,7 +12,6 @@ from crl_keras.evaluation import protocol
 from crl_keras.pipeline import Pipeline
 from crl_keras.report import page
 from crl_keras.run_folder import FORMAT_VERSION, RunFolder
-from crl_keras.trust.familiarity import Limits
 
 _VERBS = {"doubtful": "is doubtful", "failed": "has failed"}
 
@@ -24,24 +23,28 @@ def write(
     output_dir: pathlib.Path,
     report: bool = True,
 ) -> dict[str, Any]:
-    """Returns the metrics. A run that has no calibration yet also gets the one fitted here."""
-    record = run.record
-    calibrated = calibration.load(run) is not None
-    with run.findings() as findings:
-        limits = Limits(**findings["familiar"])
-    evaluation = protocol.evaluate(pipeline, run.history(), limits, dataset)
+    """Returns the metrics, which are only the run's own findings if the dataset has no labels.
+
+    If it has, a run with no calibration yet also gets the one fitted here.
+    """
+    record, findings = run.record, run.findings
+    calibrated, evaluation = calibration.load(run) is not None, None
+    if "calibration" in dataset.records:
+        evaluation = protocol.evaluate(pipeline, run.history(), run.limits(), dataset)
     results = {
         "format_version": FORMAT_VERSION,
         **{name: record.flags[name] for name in ("regime", "preset", "method", "seed")},
         "dataset": record.dataset,
         "hardware": record.hardware,
         "training_seconds": {name: stage.seconds for name, stage in record.stages.items()},
-        **evaluation.scores,
+        "identifiable": not run.objections(),
+        "objections": run.objections(),
         **findings,
+        **(evaluation.scores if evaluation else {"active_size": pipeline.ae2.active_size}),
     }
     html = page.render(record, results, evaluation, pipeline, dataset) if report else ""
     output_dir.mkdir(parents=True, exist_ok=True)
-    if not calibrated:
+    if evaluation and not calibrated:
         calibration.save(evaluation.calibrated, run)
     folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
     if report:
@@ -63,10 +66,13 @@ def summary(results: dict[str, Any], output_dir: pathlib.Path) -> str:
     if "unexplained_by_size" in results:
         lines.append(f"The score differences show a block of size {results['active_size']}.")
     for index, found in enumerate(results["verdicts"]):
-        if found["reasons"]:
+        if found["reasons"] and results["identifiable"]:
             lines.append(
-                f"Coordinate {index} {_VERBS[found['verdict']]}: {'; '.join(found['reasons'])}."
+                f"Coordinate {index} ({found['environment']}) {_VERBS[found['verdict']]}: "
+                f"{'; '.join(found['reasons'])}."
             )
+    if not results["identifiable"]:
+        lines += ["Result: not identifiable.", *(f"  - {why}" for why in results["objections"])]
     if all(found["verdict"] == "trusted" for found in results["verdicts"]):
         lines.append("Every active coordinate is trusted.")
     return "\n".join([*lines, f"Report: {output_dir / 'report.html'}"])

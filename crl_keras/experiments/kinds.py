@@ -129,9 +129,8 @@ def _paired(settings: Settings) -> stills.Paired:
 def trust(work: Workspace, _: Experiment, row: Row, settings: Settings) -> Measured:
     """All that the run's own estimator says of faulty frames."""
     test = work.dataset(settings).read(row.split, ["views", "joints"])
-    views = row.fault(test["views"], np.random.default_rng(0))
-    if row.turn != (0, 0):
-        views = _turned(settings, test["joints"], *row.turn)
+    views = test["views"] if row.turn == (0, 0) else _turned(settings, test["joints"], *row.turn)
+    views = row.fault(views, np.random.default_rng(0))
     found, angles = work.estimator(settings).estimate(views), test["joints"]
     covered = metrics.intervals(found.angles, found.high - found.angles, angles)
     return Measured(

@@ -35,7 +35,7 @@ class Baseline:
     """
 
     train: Callable[[Task], Any] | None
-    kind: type[calibration.Calibration] = calibration.Affine
+    kind: type[calibration.Affine | calibration.KernelRidge] = calibration.Affine
     unordered: bool = False
 
 
@@ -82,7 +82,7 @@ class Workspace:
         return found
 
     def dataset(self, settings: Settings) -> reading.Dataset:
-        folder = catalogue.data_folder(settings.placement.data_dir)
+        folder = folders.data_folder(settings.placement.data_dir)
         return catalogue.ensure(settings.dataset, settings.data, folder, settings.placement.workers)
 
     def run(self, settings: Settings) -> RunFolder:
@@ -137,7 +137,6 @@ class Workspace:
         file = self._own_folder(settings) / f"{name}.json"
         if not file.exists():
             text = json.dumps(compute())
-            file.parent.mkdir(parents=True, exist_ok=True)
             folders.write_text(file, text)
         return json.loads(file.read_bytes())
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 from scipy import ndimage
 
-Tensor = Any
+from crl_keras.losses import Tensor
 
 # Pixels of each view from which its light is measured.
 _PROBES = 768
@@ -99,7 +99,8 @@ class Background(keras.Layer):
         self.highlight.assign(np.quantile(levels, _HIGHLIGHT) if levels.size else 255.0)
 
         # Probes are spread over the pixels that neither an edge nor the arm is likely to change.
-        unsteady = (foreground.mean(axis=0) + (high - low > _THRESHOLDS[1])).reshape(len(image), -1)
+        covered = foreground.mean(axis=0)
+        unsteady = (covered + (high - low > _THRESHOLDS[1])).reshape(len(image), -1)
         steady = unsteady <= np.maximum(np.median(unsteady, axis=1, keepdims=True), 0.02)
         random, count = np.random.default_rng(0), self._probes.shape[1]
         chosen = np.sort([random.choice(np.flatnonzero(s), count, replace=False) for s in steady])
@@ -108,7 +109,7 @@ class Background(keras.Layer):
         terms = np.take_along_axis(ops.convert_to_numpy(self.terms()), chosen[:, None], axis=2)
         self._probe_terms.assign(terms)
         self._least_squares.assign(np.linalg.pinv(terms[:, :6], rcond=0.01))
-        shown = foreground.mean(axis=0) < _MOSTLY_SHOWN
+        shown = covered < _MOSTLY_SHOWN
         pairs = [_landmarks(*view, random) for view in zip(image, shown, strict=True)]
         self._landmarks.assign(first[..., None] + pairs)
 
@@ -140,13 +141,12 @@ class Background(keras.Layer):
             light = light._replace(shading=light.shading + step)
         return light
 
-    def mismatch(self, views: Tensor) -> Tensor:
+    def mismatch(self, views: Tensor, light: Exposure) -> Tensor:
         """Two measures of how far each view's scene has changed, (N, cameras, 2).
 
         One is the share of the probes that no light would explain. The other is the share of the
         scene's edges that are gone: an arm hides a few, and a camera's move shifts most.
         """
-        light = self.exposure(views)
         error = ops.abs(self._at(views, self._probes) - light.lit(self._probe_terms))
         seen, usual = (self._at(pixels, self._landmarks) for pixels in (views, self.image))
         step, usual_step = (pair[..., 1] - pair[..., 0] for pair in (seen, usual))

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from crl_keras.networks.background import Background
+from crl_keras.losses import Tensor
+from crl_keras.networks.background import Background, Exposure
 
-Tensor = Any
 Tensors = Mapping[str, Tensor]
 
 
@@ -58,6 +58,12 @@ class AE1(keras.Model):
         self.background.adapt(images)
 
     def prepare(self, images: Tensor) -> dict[str, Tensor]:
+        """What `encode` takes, and how far each view's scene has changed (`mismatch`)."""
+        light = self.background.exposure(images)
+        return self.extract(images, light) | {"mismatch": self.background.mismatch(images, light)}
+
+    def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
+        """The part of the images that `encode` reads."""
         return {"views": images}
 
     def augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from keras import layers
 
 from crl_keras.networks.base import AE1, AE2, Tensor
 from crl_keras.networks.sparse import SparseAE1
+from crl_keras.networks.tiles import CELL
 from crl_keras.settings import NetworkSettings
 
 
@@ -39,7 +40,8 @@ def _reader(
 
 
 def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
-    sizes = (settings.cells, settings.cell_width, settings.width, settings.features)
+    cells = min(settings.cells, image_shape[1] * image_shape[2] // CELL**2)
+    sizes = (cells, settings.cell_width, settings.width, settings.features)
     return SparseAE1(image_shape, head, *sizes, name="ae1")
 
 

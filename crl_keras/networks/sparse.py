@@ -14,6 +14,7 @@ import numpy as np
 from keras import layers, ops
 
 from crl_keras.networks import tiles as tiling
+from crl_keras.networks.background import Exposure
 from crl_keras.networks.base import AE1, Tensor, Tensors
 from crl_keras.networks.tiles import CELL, MARGIN, TILE
 
@@ -76,8 +77,8 @@ class SparseAE1(AE1):
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}
         return {**super().get_config(), **sizes, "features": self.feature_shape[0]}
 
-    def prepare(self, images: Tensor) -> dict[str, Tensor]:
-        return tiling.cut(images, self.image_shape, self.background, self.cells)
+    def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
+        return tiling.cut(images, light, self.image_shape, self.background, self.cells)
 
     def augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         views = (count, self.cameras)

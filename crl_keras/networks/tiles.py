@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from crl_keras.networks.background import Background, Tensor
+from crl_keras.networks.background import Background, Exposure, Tensor
 
 # A tile is a cell with its surroundings.
 CELL, TILE = 8, 16
@@ -19,7 +19,7 @@ _EDGE_SLACK = 1.25
 
 
 def cut(
-    images: Tensor, image_shape: Sequence[int], background: Background, count: int
+    images: Tensor, light: Exposure, image_shape: Sequence[int], background: Background, count: int
 ) -> dict[str, Tensor]:
     """The `places` (N, cameras, count) of the busiest cells, and their uint8 `tiles` (..., 256).
 
@@ -29,10 +29,9 @@ def cut(
     """
     cameras, height, width, _ = image_shape
     views = ops.reshape(images, (-1, cameras, height * width))
-    light = background.exposure(images)
     excess = ops.cast(views, "float32") - light.lit(background.terms())
     beyond = excess - ops.clip(excess, *ops.unstack(_EDGE_SLACK * background.edges))
-    places = _busiest(ops.reshape(beyond, (-1, height, width)), light.threshold, count)
+    places = _busiest(beyond, light.threshold, height, width, count)
     foreground = ops.cast(ops.abs(excess) > light.threshold, "uint8")
     masked = ops.reshape(ops.maximum(views, 1) * foreground, (-1, height, width))
     tiles = ops.cast(
@@ -46,18 +45,22 @@ def cut(
     }
 
 
-def _busiest(beyond: Tensor, threshold: Tensor, count: int) -> Tensor:
+def _busiest(beyond: Tensor, threshold: Tensor, height: int, width: int, count: int) -> Tensor:
     """The cells with most detail that the background lacks: (N * cameras, count).
 
     Counting detail, and not foreground, keeps a shadow or a plain occluder from taking every cell.
     """
-    rows, columns = (size // CELL for size in beyond.shape[1:])
-    step = ops.abs(beyond[:, :-1, :-1] - beyond[:, 1:, 1:])
-    step += ops.abs(beyond[:, 1:, :-1] - beyond[:, :-1, 1:])
-    detail = ops.cast(step > 2 * _DETAIL * ops.reshape(threshold, (-1, 1, 1)), "float32")
-    detail = ops.reshape(ops.pad(detail, [(0, 0), (0, 1), (0, 1)]), (-1, CELL))
-    busy = ops.matmul(detail, ops.ones((CELL, 1)))
-    busy = ops.sum(ops.reshape(busy, (-1, rows, CELL, columns)), axis=2)
+    rows, columns = height // CELL, width // CELL
+    # Diagonal neighbours, in views that are kept flat because those slice twice as fast.
+    flat = ops.reshape(beyond, (-1, height * width))
+    step = ops.abs(flat[:, : -width - 1] - flat[:, width + 1 :])
+    step += ops.abs(flat[:, width:-1] - flat[:, 1:-width])
+    detail = ops.cast(step > 2 * _DETAIL * ops.reshape(threshold, (-1, 1)), "float32")
+    detail = ops.reshape(ops.pad(detail, [(0, 0), (0, width + 1)]), (-1, CELL, width))
+    cell_of_column = np.repeat(np.eye(columns, dtype="float32"), CELL, axis=0)
+    # The last column's neighbour is on the far side of the view.
+    cell_of_column[-1] = 0
+    busy = ops.matmul(ops.sum(detail, axis=1), cell_of_column)
     # The fraction breaks ties, which back ends would otherwise each do in their own way.
     ties = np.linspace(0, 0.5, rows * columns, dtype="float32")
     return ops.cast(ops.top_k(ops.reshape(busy, (-1, rows * columns)) - ties, count)[1], "int32")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,10 @@ from matplotlib.figure import Figure
 
 # Names come from datasets, and a "$" in one is not mathematics.
 _plain_text = matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label, 16, max_lines=4, placeholder="…")
 
 
 def _address(figure: Figure) -> str:
@@ -29,7 +34,7 @@ def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) 
     axes = figure.add_axes((0, 0, 1, 1))
     spaced = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0.5)
     axes.imshow(np.block([list(row) for row in spaced]), cmap="gray", vmin=0, vmax=1)
-    axes.set_xticks((np.arange(len(columns)) + 0.5) * (width + 2), columns)
+    axes.set_xticks((np.arange(len(columns)) + 0.5) * (width + 2), [*map(_wrapped, columns)])
     axes.set_yticks((np.arange(len(rows)) + 0.5) * (height + 2), rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     return _address(figure)
@@ -52,7 +57,8 @@ def scatter(true: np.ndarray, estimated: np.ndarray, titles: Sequence[str]) -> s
 @_plain_text
 def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
     """A table of numbers, shaded by their size from 0 to 1, or to the largest."""
-    top, widest = max(1.0, np.abs(values).max()), max(map(len, columns))
+    columns = [_wrapped(label) for label in columns]
+    top, widest = max(1.0, np.abs(values).max()), min(max(map(len, columns)), 16)
     figure = Figure(figsize=(max(0.7, 0.075 * widest) * len(columns), 0.32 * len(rows)))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(np.abs(values), cmap="Blues", vmin=0, vmax=top, aspect="auto")

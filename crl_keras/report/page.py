@@ -9,6 +9,7 @@ import numpy as np
 
 from crl_keras import command_line
 from crl_keras.data import reading
+from crl_keras.data.schema import Metadata
 from crl_keras.evaluation.protocol import Evaluation
 from crl_keras.pipeline import Pipeline
 from crl_keras.report import figures, pictures
@@ -41,33 +42,44 @@ def _curves(results: dict[str, Any]) -> str:
     return figures.lines({"R²": {name: (curves["step"], y) for name, y in found.items()}}, "step")
 
 
+def _labelled(
+    results: dict[str, Any], evaluation: Evaluation, metadata: Metadata
+) -> dict[str, str]:
+    """The figures that need true angles."""
+    test, survival = evaluation.test, results["r2_per_joint"]
+    correlations = np.array(results["correlation_matrix"])
+    return {
+        "angles": pictures.angles(
+            test["angles"], evaluation.calibrated.angles(test["active"]), metadata.block
+        ),
+        "curves": _curves(results),
+        "correlations": figures.matrix(correlations, _coordinates(correlations), metadata.joints),
+        "survival": figures.matrix(
+            np.array(list(survival.values())), [_STAGE_NAMES[n] for n in survival], metadata.block
+        ),
+    }
+
+
+def _coordinates(matrix: np.ndarray) -> list[str]:
+    return [f"latent {index}" for index in range(len(matrix))]
+
+
 def render(
     record: Record,
     results: dict[str, Any],
-    evaluation: Evaluation,
+    evaluation: Evaluation | None,
     pipeline: Pipeline,
     dataset: reading.Dataset,
 ) -> str:
     """The page. `results` is the contents of metrics.json."""
-    metadata, test, survival = dataset.metadata, evaluation.test, results["r2_per_joint"]
-    coordinates = [f"latent {index}" for index in range(test["latent"].shape[1])]
-    views = next(dataset.frames("test", ["views"]))["views"][:3]
+    metadata, matrix = dataset.metadata, np.array(results["score_difference_matrix"])
+    views = next(dataset.frames("test" if evaluation else "validation", ["views"]))["views"]
+    shown = views[:3] if evaluation else views[:: -(-len(views) // 3)]
     drawn = {
         "samples": pictures.samples(dataset),
-        "angles": pictures.angles(
-            test["angles"], evaluation.calibrated.angles(test["active"]), metadata.block
-        ),
-        "reconstructions": pictures.reconstructions(pipeline, metadata, {"input": views}),
-        "curves": _curves(results),
-        "score_differences": figures.matrix(
-            np.array(results["score_difference_matrix"]), coordinates, metadata.contrasts
-        ),
-        "correlations": figures.matrix(
-            np.array(results["correlation_matrix"]), coordinates, metadata.joints
-        ),
-        "survival": figures.matrix(
-            np.array(list(survival.values())), [_STAGE_NAMES[n] for n in survival], metadata.block
-        ),
+        "reconstructions": pictures.reconstructions(pipeline, metadata, {"input": shown}),
+        "score_differences": figures.matrix(matrix, _coordinates(matrix), metadata.contrasts),
+        **(_labelled(results, evaluation, metadata) if evaluation else {}),
     }
     if "graph" in results:
         drawn["graph"] = pictures.graph(results["graph"], metadata.contrasts)
@@ -75,9 +87,11 @@ def render(
     return template.render(
         record=record,
         results=results,
+        metadata=metadata,
         design=metadata.design,
+        labelled=evaluation is not None,
         splits=[name for name in results if name.startswith("test")] + ["validation"],
-        stages={**results["earlier_stages"], "latent": results},
+        stages={**results.get("earlier_stages", {}), "latent": results},
         stage_names=_STAGE_NAMES,
         pictures=drawn,
         flags=command_line.flag_file(record.flags),

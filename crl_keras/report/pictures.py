@@ -15,28 +15,33 @@ from crl_keras.report import figures
 _SHOWN_FRAMES = 4
 
 
-def _first_records(dataset: reading.Dataset, count: int) -> schema.Columns:
+def _first_of_each(dataset: reading.Dataset) -> dict[tuple[str, int], np.ndarray]:
+    """By environment and side, the views (frames, cameras, H, W) of its first training record."""
+    metadata = dataset.metadata
+    count = len(metadata.environments) + len(metadata.paired)
+    found: dict[tuple[str, int], tuple[int, list[np.ndarray]]] = {}
     names = ["views", "environment", "side", "record"]
-    batches = []
-    with contextlib.closing(dataset.frames("train", names)) as frames:
-        for batch in frames:
-            batches.append(batch)
-            if batch["record"][-1] >= count:
+    with contextlib.closing(dataset.frames("train", names)) as batches:
+        frames = (row for batch in batches for row in zip(*(batch[n] for n in names), strict=True))
+        for views, environment, side, record in frames:
+            first, kept = found.setdefault((metadata.environments[environment], side), (record, []))
+            if record == first:
+                kept.append(views[..., 0] / 255)
+            elif len(found) == count:
                 break
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in names}
+    return {kind: np.array(kept) for kind, (_, kept) in found.items()}
 
 
 def interventions(dataset: reading.Dataset, environments: Sequence[str]) -> str:
-    """The first training record's observational pose, and its poses in `environments`."""
-    metadata, frames = dataset.metadata, _first_records(dataset, 1)
-
-    def views(environment: str, side: int) -> np.ndarray:
-        wanted = frames["environment"] == metadata.environments.index(environment)
-        return frames["views"][np.argmax(wanted & (frames["side"] == side)), ..., 0] / 255
-
+    """The first observational pose, and the first in each of `environments`: one anchor's."""
+    metadata, found = dataset.metadata, _first_of_each(dataset)
+    blank = np.full((1, *metadata.image_shape[:-1]), 0.5)
     sides = {0: "side 0\n", 1: "side 1\n"} if metadata.paired else {schema.UNPAIRED: ""}
-    anchor = views(schema.OBSERVATIONAL, schema.UNPAIRED)
-    grid = [[anchor, *(views(name, side) for name in environments)] for side in sides]
+    anchor = (schema.OBSERVATIONAL, schema.UNPAIRED)
+    grid = [
+        [found.get(kind, blank)[0] for kind in (anchor, *((name, side) for name in environments))]
+        for side in sides
+    ]
     return figures.image_grid(
         np.concatenate(np.swapaxes(grid, 1, 2)),
         [label + camera for label in sides.values() for camera in metadata.cameras],
@@ -45,17 +50,14 @@ def interventions(dataset: reading.Dataset, environments: Sequence[str]) -> str:
 
 
 def _episodes(dataset: reading.Dataset) -> str:
-    """The first episodes, one a column, from the first camera."""
-    metadata = dataset.metadata
-    frames = _first_records(dataset, len(metadata.environments))
-    columns, names = [], []
-    for record in np.unique(frames["record"])[: len(metadata.environments)]:
-        rows = np.flatnonzero(frames["record"] == record)
-        shown = rows[np.linspace(0, len(rows) - 1, _SHOWN_FRAMES).round().astype(int)]
-        columns.append(frames["views"][shown, 0, ..., 0] / 255)
-        names.append(metadata.environments[frames["environment"][rows[0]]])
+    """Each environment's first episode, one a column, from the first camera."""
+    found = _first_of_each(dataset)
+    columns = [
+        views[np.linspace(0, len(views) - 1, _SHOWN_FRAMES).round().astype(int), 0]
+        for views in found.values()
+    ]
     labels = ["start", *[""] * (_SHOWN_FRAMES - 2), "end"]
-    return figures.image_grid(np.swapaxes(columns, 0, 1), labels, names)
+    return figures.image_grid(np.swapaxes(columns, 0, 1), labels, [name for name, _ in found])
 
 
 def samples(dataset: reading.Dataset) -> str:

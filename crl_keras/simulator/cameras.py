@@ -19,6 +19,22 @@ class Camera:
     def name(self) -> str:
         return f"yaw_{self.yaw:g}"
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The image's height and width."""
+        return self.size, self.size
+
+
+@dataclasses.dataclass(frozen=True)
+class Camcorder(Camera):
+    """One whose image is `size` high and a third wider."""
+
+    size: int = 240
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.size * 4 // 3
+
 
 TWO_CAMERAS = (Camera(yaw=45), Camera(yaw=135))
 SIDE_CAMERA = (Camera(yaw=0),)

@@ -26,11 +26,31 @@ class Mesh(NamedTuple):
     colours: np.ndarray  # uint8 (texture pixels, 3)
 
 
+def _pieces(visual: Visual) -> list[trimesh.Trimesh]:
+    first, second, _ = visual.sizes
+    if visual.kind == "box":
+        solid = trimesh.creation.box(visual.sizes)
+    elif visual.kind == "sphere":
+        solid = trimesh.creation.icosphere(2, first)
+    elif visual.kind == "cylinder":
+        solid = trimesh.creation.cylinder(second, first)
+    elif visual.kind == "capsule":
+        solid = trimesh.creation.capsule(first, second)
+    else:
+        return list(trimesh.load_scene(visual.path, process=False).geometry.values())
+    if visual.kind == "box":
+        # Faces that share no corner keep their own normals.
+        solid.unmerge_vertices()
+    else:
+        solid.vertex_normals = trimesh.unitize(solid.vertices)
+    return [solid]
+
+
 def _read(visual: Visual) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One file's corner positions, normals and texture places, and its texture."""
     positions, normals, texels = [], [], []
     texture = np.full((1, 1, 3), 255)
-    for piece in trimesh.load_scene(visual.path, process=False).geometry.values():
+    for piece in _pieces(visual):
         places = getattr(piece.visual, "uv", None)
         places = np.zeros((len(piece.vertices), 2)) if places is None else places
         positions.append(piece.vertices[piece.faces])

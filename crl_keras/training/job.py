@@ -10,7 +10,8 @@ from typing import Any
 import joblib
 import tensorflow as tf
 
-from crl_keras.data import catalogue
+from crl_keras import folders
+from crl_keras.data import catalogue, ingested, reading
 from crl_keras.errors import InputError
 from crl_keras.evaluation import results
 from crl_keras.run_folder import RunFolder
@@ -40,7 +41,9 @@ def run(
     source = RunFolder(placement.reuse_from) if placement.reuse_from else None
     strategy = loop.choose_strategy(placement.strategy)
     # Everything that can be refused is, before minutes go into the data.
-    metadata = catalogue.builder_class(settings.dataset).REGIME.metadata(settings.data)
+    metadata = settings.ingested or catalogue.builder_class(settings.dataset).REGIME.metadata(
+        settings.data
+    )
     if metadata.design != settings.design:
         raise InputError(
             f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "
@@ -51,10 +54,15 @@ def run(
     for phase in settings.phases:
         loop.check_divisible(phase, stages.poses_a_step(phase, metadata), strategy)
 
-    data_dir = catalogue.data_folder(placement.data_dir)
-    dataset = catalogue.ensure(settings.dataset, settings.data, data_dir, placement.workers)
+    data_dir = folders.data_folder(placement.data_dir)
+    if settings.ingested:
+        identity = ingested.identity(settings.dataset)
+        dataset = reading.Dataset(data_dir / identity)
+        print(*ingested.diagnosis(metadata), sep="\n", file=sys.stderr)
+    else:
+        identity = catalogue.identity(settings.dataset, settings.data)
+        dataset = catalogue.ensure(settings.dataset, settings.data, data_dir, placement.workers)
     dataset.verify()
-    identity = catalogue.identity(settings.dataset, settings.data)
     with RunFolder.training(
         path, settings, identity, data_dir, dataset.metadata, hardware()
     ) as folder:

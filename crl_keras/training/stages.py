@@ -17,7 +17,7 @@ from crl_keras.data import reading, schema
 from crl_keras.errors import InputError
 from crl_keras.history import History
 from crl_keras.networks import heads
-from crl_keras.networks.base import AE1, Tensor, Tensors
+from crl_keras.networks.base import AE1, Tensors
 from crl_keras.pipeline import Batched, Pipeline
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Phase, Settings
@@ -98,10 +98,6 @@ class Trainer:
             head = heads.head(metadata, sizes) if self._settings.has_head else None
             return self._architecture.ae1(sizes, metadata.image_shape, head)
 
-        @inputs.preparer
-        def prepare(views: Tensor) -> Tensors:
-            return ae1.prepare(views) | {"mismatch": ae1.background.mismatch(views)}
-
         def encode(batch: Tensors) -> Tensors:
             features = ae1.encode(batch)
             head = {"head": ae1.head_logits(features)} if ae1.head else {}
@@ -111,6 +107,7 @@ class Trainer:
         ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
         if new:
             ae1.adapt(frames["train"].sample)
+        prepare = inputs.preparer(ae1.prepare)
         tables = {split: found.table(prepare) for split, found in frames.items()}
         encoder, started = Batched(encode, ae1.inference_batch), time.monotonic()
         if new:
@@ -182,8 +179,8 @@ class Trainer:
         stage_terms, history = functools.partial(terms.AE2Terms, ldr, ae2), History()
         losses: Losses = {}
         started = time.monotonic()
-        for name in ("warm_start", "ae2"):
-            if name in self._phases:
+        for name, phase in self._phases.items():
+            if phase.stage == "ae2":
                 watch = functools.partial(history.add, ae2.encoder, name)
                 losses |= self._fit(name, ae2.trainable_variables, stage_terms, tables, watch=watch)
         seconds = time.monotonic() - started

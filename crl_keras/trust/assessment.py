@@ -11,7 +11,7 @@ import numpy as np
 from crl_keras import scores
 from crl_keras.data.schema import Metadata
 from crl_keras.networks.base import AE2, Tensors
-from crl_keras.pipeline import Batched
+from crl_keras.pipeline import Batched, through_ae2
 from crl_keras.training.storage import Table
 from crl_keras.trust import familiarity, graph, verdicts
 
@@ -21,16 +21,12 @@ _MATRIX_POSES = 2000
 def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[str, Any]:
     """From AE2's tables for `train` and `validation`, the findings that `metrics.json` lists."""
 
-    def encode(batch: Tensors) -> Tensors:
-        latent = ae2.encoder(batch["features"])
-        residual = familiarity.residual(batch["features"], ae2.decoder(latent))
-        return {"active": latent[:, : ae2.active_size], "residual": residual}
-
     def pull_back(batch: Tensors) -> Tensors:
         latent = ae2.encoder(batch["features"])
         return {"matrix": scores.pull_back(ae2.decoder, latent, batch["differences"])[1]}
 
-    encoder, large = Batched(encode, 256), ("features", "differences")
+    encoder = Batched(lambda batch: through_ae2(ae2, batch["features"]), 256)
+    large = ("features", "differences")
     train, held_out = (
         {name: column for name, column in table.items() if name not in large}
         | encoder({"features": table["features"]})
@@ -42,8 +38,9 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
     findings = {
         "verdicts": [dataclasses.asdict(verdict) for verdict in found],
         "familiar": dataclasses.asdict(familiarity.Limits.fit(held_out)),
+        "score_difference_matrix": matrix.tolist(),
     }
-    if metadata.design == "paired":
+    if metadata.design == "paired" and not metadata.problems:
         edges = graph.recover(train["active"], train["contrast"], train["side"])
         findings["graph"] = [dataclasses.asdict(edge) for edge in edges]
     return findings

@@ -39,7 +39,7 @@ class Limits:
         error = np.quantile(held_out["residual"], _QUANTILE)
         return cls((worst + _MISMATCH_ROOM).tolist(), float(error * _RESIDUAL_ROOM))
 
-    def exceeded(self, measured: Mapping[str, np.ndarray]) -> np.ndarray:
-        """bool (N,), from `mismatch` (N, cameras, 2) and `residual` (N,)."""
-        scene = (measured["mismatch"] <= self.mismatch).all(axis=(1, 2))
+    def exceeded(self, measured: Mapping[str, Tensor], xp: Any = np) -> Tensor:
+        """bool (N,), from `mismatch` (N, cameras, 2) and `residual` (N,). `xp` is as NumPy."""
+        scene = xp.max(measured["mismatch"] - np.float32(self.mismatch), axis=(1, 2)) <= 0
         return ~(scene & (measured["residual"] <= self.residual))

@@ -101,6 +101,7 @@ def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata)
         # A bound on the area's standard error, which keeps a few lucky examples from convincing.
         error = np.sqrt((area * (1 - area) + 1 / max(sizes[own], 1)) / max(sizes[own], 1))
         failures = {
+            "the data cannot identify the joints": bool(metadata.problems),
             "it does not follow any intervention on held-out data": area - error < _NO_SIGNAL,
             "it is constant, or repeats other coordinates": distinct < _DUPLICATE,
         }

@@ -1,0 +1,83 @@
+"""An estimator as one graph, from the cameras' frames to angles, that runs without this package."""
+
+from __future__ import annotations
+
+import pathlib
+import tempfile
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from crl_keras import console, framing
+from crl_keras.data.schema import Crop
+from crl_keras.estimator import Estimator
+from crl_keras.images import GREY_WEIGHTS
+from crl_keras.networks.base import Tensor
+
+
+def _view(frames: Tensor, crop: Crop, size: tuple[int, ...]) -> Tensor:
+    """What `framing.apply` makes of uint8 (N, height, width, 1 or 3) frames: (N, H, W)."""
+    whole = crop.is_whole and size == (crop.height, crop.width)
+    if whole and frames.shape[-1] == 1:
+        return frames[..., 0]
+    box = ops.cast(frames[:, crop.top : crop.bottom, crop.left : crop.right], "float32")
+    grey = box[..., 0]
+    if frames.shape[-1] == 3:
+        grey = ops.matmul(ops.reshape(box, (-1, 3)), np.float32(GREY_WEIGHTS)[:, None])
+        grey = ops.reshape(grey, (-1, *box.shape[1:3]))
+    if not whole:
+        rows, columns = framing.boxes(crop, size, crop.height, crop.width)
+        for boxes in (columns - crop.left, rows - crop.top):
+            grey = ops.swapaxes(ops.matmul(grey, framing.matrix(boxes, grey.shape[2]).T), 1, 2)
+    return ops.cast(grey + framing.HALF, "uint8")
+
+
+def inputs(estimator: Estimator, channels: int, poses: int | None) -> list[tf.TensorSpec]:
+    """`images` for all cameras if they have one size, and otherwise `images_0` and so on."""
+    crops = estimator.run.record.metadata.recorded
+    shapes = [
+        (crop.height, crop.width, channels or max(c.channels for c in crops)) for crop in crops
+    ]
+    if len(set(shapes)) == 1:
+        return [tf.TensorSpec((poses, len(crops), *shapes[0]), tf.uint8, "images")]
+    return [tf.TensorSpec((poses, *s), tf.uint8, f"images_{n}") for n, s in enumerate(shapes)]
+
+
+def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) -> None:
+    metadata, pipeline = estimator.run.record.metadata, estimator.pipeline
+
+    def serve(*images: Tensor) -> dict[str, Tensor]:
+        cameras = images if len(images) > 1 else ops.unstack(images[0], axis=1)
+        pairs = zip(cameras, metadata.recorded, strict=True)
+        views = ops.stack([_view(*pair, metadata.image_size[:2]) for pair in pairs], axis=1)
+        found = pipeline.checked({"views": views[..., None]})
+        angles = estimator.calibrated.in_float32()(found, ops) if estimator.calibrated else {}
+        marks = estimator.limits.exceeded(found, ops)
+        return {"latent": found["latent"], "unfamiliar": marks, **angles}
+
+    module = tf.Module()
+    networks: list[keras.Model] = [pipeline.ae1, pipeline.ae2]
+    module.weights = [variable.value for network in networks for variable in network.variables]
+    module.joints, module.cameras = (
+        tf.Variable(names, trainable=False) for names in (estimator.joints, estimator.cameras)
+    )
+    module.serve = tf.function(serve, input_signature=specs, autograph=False)
+    tf.saved_model.save(module, str(path), signatures=module.serve)
+
+
+def saved_model(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
+    """For any number of poses. Returns its inputs."""
+    specs = inputs(estimator, channels, None)
+    _save(estimator, specs, path)
+    return specs
+
+
+def litert(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
+    """For one pose, in LiteRT's own operations. Returns its inputs."""
+    specs = inputs(estimator, channels, 1)
+    with tempfile.TemporaryDirectory() as folder, console.silenced():
+        _save(estimator, specs, pathlib.Path(folder))
+        path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+    return specs

@@ -1,0 +1,1 @@
+"""Users' own files: video, pictures, arrays and tables. Nothing here imports PyBullet."""

@@ -1,0 +1,97 @@
+"""RLDS datasets, as TFDS writes them.
+
+The records are parsed directly. TFDS would import whichever modules `features.json` names.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import pathlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from crl_keras import command_line, console
+from crl_keras.errors import InputError
+from crl_keras.recordings import footage, names
+from crl_keras.recordings.recording import Recording
+from crl_keras.recordings.sources.base import Source
+
+_PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff")
+
+
+def _contents(feature: Any) -> Sequence[Any]:
+    return getattr(feature, feature.WhichOneof("kind") or "bytes_list").value
+
+
+def _is_camera(feature: Any) -> bool:
+    return any(value.startswith(_PICTURE_MARKS) for value in feature.bytes_list.value[:1])
+
+
+class RLDS(Source):
+    """An episode's name is its split and its number there, such as `train_0`."""
+
+    def __init__(self, path: pathlib.Path) -> None:
+        super().__init__(path)
+        self.episodes, self._shards = [], []
+        file = path / "dataset_info.json"
+        try:
+            info = json.loads(file.read_bytes())
+            for split in info["splits"]:
+                lengths = [int(length) for length in split["shardLengths"]]
+                stem = f"{info['name']}-{split['name']}.tfrecord"
+                for shard, length in enumerate(lengths):
+                    self._shards.append((path / f"{stem}-{shard:05}-of-{len(lengths):05}", length))
+                self.episodes += [f"{split['name']}_{index}" for index in range(sum(lengths))]
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{file} is damaged: {error!r}.") from error
+        first = next(self._features([0]), {})
+        steps = sorted((n for n in first if n.startswith("steps/")), key=names.natural)
+        self._cameras = [name for name in steps if _is_camera(first[name])]
+        if not self._cameras:
+            raise InputError(f"{path} is not RLDS with cameras: its steps hold no PNG or JPEG.")
+        self.fields = sorted(set(first) - set(self._cameras))
+
+    def values(self, field: str, index: int) -> Sequence[object]:
+        found = self._facts[index].get(field, ())
+        return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in found]
+
+    def recordings(self, indices: Sequence[int]) -> Iterator[Recording]:
+        for index, features in zip(indices, self._features(indices), strict=True):
+            name = f"Episode {self.episodes[index]} of {self.path}"
+            cameras: dict[str, footage.Footage] = {
+                key.removeprefix("steps/").removeprefix("observation/"): footage.Pictures(
+                    f"{key} in {name}", list(features[key].bytes_list.value)
+                )
+                for key in self._cameras
+            }
+            yield Recording(name, cameras)
+
+    @functools.cached_property
+    def _facts(self) -> list[dict[str, set[Any]]]:
+        """For each episode, each field's least and greatest value, which show if it varies."""
+        facts = []
+        with console.progress("Listing", len(self.episodes), "episodes") as bar:
+            for features in self._features(range(len(self.episodes))):
+                columns = ((name, _contents(features[name])) for name in self.fields)
+                facts.append({name: {min(found), max(found)} for name, found in columns if found})
+                bar.update()
+        return facts
+
+    def _features(self, indices: Sequence[int]) -> Iterator[Any]:
+        command_line.start_tensorflow()
+        import tensorflow as tf
+
+        wanted, end = set(indices), 0
+        for shard, length in self._shards:
+            start, end = end, end + length
+            if wanted.isdisjoint(range(start, end)):
+                continue
+            try:
+                records = tf.data.TFRecordDataset(str(shard)).as_numpy_iterator()
+                for index in range(start, end):
+                    record = next(records)
+                    if index in wanted:
+                        yield tf.train.Example.FromString(record).features.feature
+            except (tf.errors.OpError, StopIteration) as error:
+                raise InputError(f"{shard} is missing, cut short or damaged.") from error

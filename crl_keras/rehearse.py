@@ -1,0 +1,43 @@
+"""Films a recording plan in the simulator, as ordinary video files, to rehearse with.
+
+    python -m crl_keras.rehearse --output=rehearsal [--urdf=kuka_iiwa/model.urdf]
+
+The folder gets episodes/ for `ingest`, and the recordings calibration/ and test/, each with a CSV
+of its true angles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from crl_keras import command_line, folders, plan
+
+
+def _flags() -> flags.FlagValues:
+    values = plan.shared_flags()
+    flags.DEFINE_string("urdf", "", "A file, or one that PyBullet ships. Default: Panda.", values)
+    doc = "Objects and lighting change from one episode to the next."
+    flags.DEFINE_bool("clutter", False, doc, values)
+    doc = "Frames of the recording `calibration`. `test` has twice as many. Default: 200."
+    flags.DEFINE_integer("labelled", 200, doc, 20, 10_000, values)
+    values["workers"] = command_line.training_flags()["workers"]
+    return values
+
+
+def main(arguments: Sequence[str]) -> None:
+    values = command_line.parse(_flags(), arguments)
+    command_line.require(values, "output")
+    output = folders.output(values.output, "output")
+
+    from crl_keras.simulator import filming, robots
+
+    robot = robots.read(values.urdf, values.ranges, values.unit)
+    with folders.replacing(output) as scratch:
+        seconds = filming.rehearse(robot, scratch, command_line.gather(values, filming.Options))
+    print(f"Filmed {seconds / 60:.1f} minutes of episodes in {output}.")
+
+
+if __name__ == "__main__":
+    command_line.run(main, __doc__, _flags())

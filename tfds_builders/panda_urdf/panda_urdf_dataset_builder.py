@@ -1,0 +1,9 @@
+"""The `panda_urdf` dataset."""
+
+from crl_keras.data import builder, stills
+
+
+class Builder(builder.PandaBuilder):
+    """Any URDF's joints, independent, on the benchmark's table and seen by its two cameras."""
+
+    REGIME = stills.AnyRobot()
