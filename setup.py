@@ -27,7 +27,7 @@ setuptools.setup(
         "importlib_resources",
         "mlcroissant",
         "av>=16",
-        "charset-normalizer>=3.3",
+        "beautifulsoup4>=4.13",
         "filelock>=3.15",
         "jinja2>=3.1",
         "joblib>=1.4",

@@ -16,6 +16,7 @@ from crl_keras.simulator.cameras import Camera
 
 if TYPE_CHECKING:
     from crl_keras.simulator.rasteriser import FastRenderer
+    from crl_keras.simulator.robots import Robot
     from crl_keras.simulator.scene import Scene
 
 
@@ -56,12 +57,14 @@ def camera_metadata(cameras: Sequence[Camera]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=2)
-def scene(cameras: tuple[Camera, ...], joints: tuple[str, ...], urdf: str = "") -> Scene:
+def scene(
+    cameras: tuple[Camera, ...], joints: tuple[str, ...], robot: Robot | None = None
+) -> Scene:
     """This process's simulator."""
     # Imported here so that reading a finished dataset loads neither PyBullet nor Numba.
     from crl_keras.simulator.scene import Scene
 
-    return Scene(cameras, joints, urdf)
+    return Scene(cameras, joints, robot.urdf if robot else "")
 
 
 @functools.lru_cache(maxsize=4)

@@ -111,7 +111,7 @@ class _RobotSplit(Split):
     robot: robots.Robot
 
     def scene(self) -> Scene:
-        return regime.scene(self.cameras, self.model.names, self.robot.urdf)
+        return regime.scene(self.cameras, self.model.names, self.robot)
 
 
 class AnyRobot:

@@ -78,7 +78,7 @@ def _through_h264(frames: np.ndarray, crf: int) -> np.ndarray:
     buffer = io.BytesIO()
     with av.open(buffer, "w", "mp4") as video:
         stream = video.add_stream("libx264", 25, {"crf": str(crf), "threads": "1"})
-        stream.height, stream.width = frames.shape[1:]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:]
         for frame in frames:
             colour = np.repeat(frame[..., None], 3, axis=-1)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(colour, "rgb24")))

@@ -28,15 +28,14 @@ def cut(
     part of the scene.
     """
     cameras, height, width, _ = image_shape
-    views = ops.reshape(images, (-1, cameras, height * width))
-    excess = ops.cast(views, "float32") - light.lit(background.terms())
+    # All in floats, since LiteRT has no arithmetic on plain bytes.
+    views = ops.cast(ops.reshape(images, (-1, cameras, height * width)), "float32")
+    excess = views - light.lit(background.terms())
     beyond = excess - ops.clip(excess, *ops.unstack(_EDGE_SLACK * background.edges))
     places = _busiest(beyond, light.threshold, height, width, count)
-    foreground = ops.cast(ops.abs(excess) > light.threshold, "uint8")
-    masked = ops.reshape(ops.maximum(views, 1) * foreground, (-1, height, width))
-    tiles = ops.cast(
-        ops.reshape(_gather(masked, places), (-1, cameras, count * TILE**2)), "float32"
-    )
+    masked = ops.maximum(views, 1.0) * ops.cast(ops.abs(excess) > light.threshold, "float32")
+    tiles = _gather(ops.reshape(masked, (-1, height, width)), places)
+    tiles = ops.reshape(tiles, (-1, cameras, count * TILE**2))
     levels = ops.clip((tiles - light.offset) / light.gain + 0.5, 1.0, background.highlight + 1)
     levels = ops.minimum(levels, 255.0) * ops.sign(tiles)
     return {

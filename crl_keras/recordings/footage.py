@@ -56,9 +56,9 @@ def _opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video:
                 raise InputError(f"{path} holds no video.")
             stream = container.streams.video[0]
-            _checked(str(path), stream.height, stream.width)
+            _checked(str(path), stream.codec_context.height, stream.codec_context.width)
             # Episodes and cameras are decoded side by side, which is quicker than threads in each.
-            stream.thread_count = 1
+            stream.codec_context.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
         cause = "missing" if not path.exists() else "cut short, damaged or not a video"
@@ -95,7 +95,7 @@ class Video:
         with _opened(self.path) as (container, stream):
             packets = (packet for packet in container.demux(stream) if packet.size)
             found = np.fromiter(
-                ((p.pts or p.dts or 0, p.is_discard, p.is_corrupt) for p in packets), (float, 3)
+                ((p.pts or 0, p.is_discard, p.is_corrupt) for p in packets), (float, 3)
             )
             times = np.sort(found[found[:, 1] == 0, 0]) * float(stream.time_base)
             # AVI counts the gaps of a variable rate as frames, and Matroska gives only a duration.
@@ -201,7 +201,7 @@ def writing(
 
         def write(pixels: np.ndarray) -> None:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             container.mux(stream.encode(converter.reformat(frame, format="yuv420p", threads=1)))
 

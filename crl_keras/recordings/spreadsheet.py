@@ -12,7 +12,7 @@ import pathlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import charset_normalizer
+import bs4
 import numpy as np
 
 from crl_keras.errors import InputError
@@ -145,13 +145,12 @@ def read(path: pathlib.Path, *required: str) -> Sheet:
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is larger than a table may be, {MOST_BYTES // 10**6} MB.")
-    decoded = charset_normalizer.from_path(
-        path, threshold=0.9, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if decoded is None or path.suffix.lower() in {".xlsx", ".xls", ".ods", ".numbers"}:
+    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    content = decoded.unicode_markup or ""
+    if "\0" in content:
         raise InputError(f"{path} is not a text file. Save it as CSV.")
     for delimiter in ",;\t|":
-        text = io.StringIO(str(decoded), newline=None)
+        text = io.StringIO(content, newline=None)
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         rows = ([_cell(cell) for cell in row] for row in reader)
         try:

@@ -39,7 +39,7 @@ class Options:
 
 
 def _scene(robot: Robot) -> Scene:
-    return regime.scene(robot.framed([*CAMERAS.values()]), robot.joints, robot.urdf)
+    return regime.scene(robot.framed([*CAMERAS.values()]), robot.joints, robot)
 
 
 def _between(start: np.ndarray, goal: np.ndarray, progress: np.ndarray) -> np.ndarray:

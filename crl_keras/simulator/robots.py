@@ -30,7 +30,7 @@ class Robot:
 
     Attributes:
         urdf: The file, or "" for panda-gym's Panda.
-        digest: Of that file.
+        digest: Of that file and its meshes.
         ranges: Of the joints that move. The others stay at 0.
         reach: The length of its longest chain of joints, in metres.
     """
@@ -94,20 +94,30 @@ def _reach(joints: Sequence[ElementTree.Element]) -> float:
     return lengths[-1] * (1 + 0.5 / len(lengths))
 
 
+def _digest(path: pathlib.Path, root: ElementTree.Element) -> str:
+    digest = hashlib.sha256(path.read_bytes())
+    for mesh in root.iterfind("link/visual/geometry/mesh"):
+        # PyBullet looks for a mesh from each folder above the URDF.
+        name = mesh.attrib["filename"].split("://")[-1]
+        for file in [folder / name for folder in path.parents if (folder / name).is_file()][:1]:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
 def _from_file(urdf: str) -> Robot:
     places = (folders.local(urdf, "URDF"), pathlib.Path(pybullet_data.getDataPath(), urdf))
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise InputError(f"There is no file {urdf}, here or among those that PyBullet ships.")
-    text = path.read_bytes()
     try:
-        joints = ElementTree.fromstring(text).findall("joint")
+        root = ElementTree.parse(path).getroot()
+        joints = root.findall("joint")
         turning = (j for j in joints if j.attrib["type"] in {"revolute", "continuous"})
         ranges = (_range(joint) for joint in turning if joint.find("mimic") is None)
         found = tuple((name, low, high) for name, low, high in ranges if low < high)
         if not found:
             raise InputError(f"{path} has no joint that turns. A .xacro file must be expanded.")
-        return Robot(str(path), hashlib.sha256(text).hexdigest(), found, _reach(joints) or _FRAMED)
+        return Robot(str(path), _digest(path, root), found, _reach(joints) or _FRAMED)
     except InputError:
         raise
     except (ElementTree.ParseError, LookupError, RecursionError, ValueError) as error:

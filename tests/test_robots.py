@@ -1,0 +1,60 @@
+"""Any URDF in the simulator."""
+
+import numpy as np
+import pytest
+
+from crl_keras import command_line
+from crl_keras.data import catalogue
+from crl_keras.errors import InputError
+from crl_keras.simulator import cameras, rasteriser, robots, scene
+
+ARM = """<robot name="arm">
+<link name="base"><visual><geometry><cylinder length="0.2" radius="0.1"/></geometry></visual></link>
+<link name="boom"><visual><origin xyz="0 0 0.3"/><geometry>{}</geometry></visual></link>
+<joint name="pitch" type="continuous"><parent link="base"/><child link="boom"/>
+<origin xyz="0 0 0.6"/><axis xyz="0 1 0"/></joint></robot>"""
+BOX = '<box size="0.1 0.2 0.6"/>'
+
+
+@pytest.mark.parametrize(
+    ("urdf", "joints"), [("kuka_iiwa/model.urdf", 7), ("xarm/xarm6_robot.urdf", 6), ("", 1)]
+)
+def test_the_fast_renderer_draws_a_urdf_as_panda_gym_does(urdf, joints, tmp_path):
+    (tmp_path / "arm.urdf").write_text(ARM.format(BOX))
+    robot = robots.read(urdf or str(tmp_path / "arm.urdf"))
+    assert len(robot.joints) == joints
+    world = scene.Scene(
+        robot.framed([cameras.Camcorder(yaw=60, size=96)]), robot.joints, robot.urdf
+    )
+    poses = robot.model().sample(np.random.default_rng(0))[:3]
+    fast, real = (
+        r.render(poses, colour=True).astype(int) for r in (rasteriser.if_faithful(world), world)
+    )
+    assert fast.shape == (3, 1, 96, 128, 3)
+    assert np.abs(fast - real).mean() < 0.2 < np.abs(real[1] - real[2]).mean()
+
+
+def test_a_robot_is_a_dataset_of_the_common_schema(tmp_path):
+    def built(shape):
+        (tmp_path / "arm.urdf").write_text(ARM.format(shape))
+        flags = ["--regime=urdf", "--preset=smoke", f"--urdf={tmp_path}/arm.urdf"]
+        settings = command_line.resolve([*flags, f"--ranges={tmp_path}/r.csv"])
+        return catalogue.ensure(settings.dataset, settings.data, tmp_path, 1)
+
+    (tmp_path / "r.csv").write_text("joint,low,high\npitch,10,60")
+    dataset = built(BOX)
+    assert dataset.metadata.paired == ("pitch",)
+    angles = np.degrees(dataset.read("train", ["joints"])["joints"])
+    assert 10 <= angles.min() < 25 < 45 < angles.max() <= 60
+    assert built('<sphere radius="0.1"/>').folder != dataset.folder
+    with pytest.raises(InputError, match="mesh files"):
+        built('<mesh filename="absent.stl"/>')
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("<robot", "not a valid URDF"), ("<robot/>", "no joint")]
+)
+def test_a_bad_urdf_is_named(text, cause, tmp_path):
+    (tmp_path / "a.urdf").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        robots.read(str(tmp_path / "a.urdf"))
