@@ -14,6 +14,7 @@ import numpy as np
 from absl import flags
 
 from crl_keras import command_line, folders
+from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
 from crl_keras.recordings import spreadsheet
 from crl_keras.run_folder import RunFolder
@@ -53,7 +54,8 @@ def main(arguments: Sequence[str]) -> None:
     angles = np.concatenate([found.angles for _, found in labelled])
     labels.check_enough(joints, angles)
 
-    estimator, batches = streaming.estimator(run), []
+    estimator = streaming.estimator(run)
+    batches: list[Columns] = []
     for timeline, found in labelled:
         with streaming.views(timeline, found.frames, metadata) as views:
             batches += map(estimator.measure, views)

@@ -118,7 +118,7 @@ class Additive:
         weights: (inputs * TERMS, joints).
     """
 
-    KNOTS: ClassVar = np.float32([-2, -1, 0, 1, 2])
+    KNOTS: ClassVar = np.arange(-2, 3, dtype=np.float32)
     TERMS: ClassVar = 1 + len(KNOTS)
 
     centre: np.ndarray

@@ -9,6 +9,7 @@ import dataclasses
 import difflib
 import functools
 import hashlib
+import io
 import os
 import pathlib
 import sys
@@ -265,6 +266,9 @@ def run(main: Callable[[Sequence[str]], None], usage: str | None, values: flags.
             default = values[name].default_as_str if name in {*_LAYERS, "seed"} else ""
             print(f"  --{name}: {values[name].help}", default and f"Default: {default}.")
         return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names are printed, and their terminal may lack the letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main(sys.argv[1:])
     except (InputError, TrainingError, OSError) as error:

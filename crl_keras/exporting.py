@@ -25,7 +25,7 @@ def _view(frames: Tensor, crop: Crop, size: tuple[int, ...]) -> Tensor:
     box = ops.cast(frames[:, crop.top : crop.bottom, crop.left : crop.right], "float32")
     grey = box[..., 0]
     if frames.shape[-1] == 3:
-        grey = ops.matmul(ops.reshape(box, (-1, 3)), np.float32(GREY_WEIGHTS)[:, None])
+        grey = ops.matmul(ops.reshape(box, (-1, 3)), np.array(GREY_WEIGHTS, "f")[:, None])
         grey = ops.reshape(grey, (-1, *box.shape[1:3]))
     if not whole:
         rows, columns = framing.boxes(crop, size, crop.height, crop.width)

@@ -17,6 +17,8 @@ from crl_keras.images import GREY_WEIGHTS
 
 # Added before rounding down. The excess sends the many exact halves up, whatever the float error.
 HALF = 0.5004
+_THOUSANDTHS = 1000
+_RED, _GREEN, _BLUE = (np.uint32(round(_THOUSANDTHS * weight)) for weight in GREY_WEIGHTS)
 
 
 def _boxes(start: float, end: float, count: int) -> np.ndarray:
@@ -50,30 +52,40 @@ def matrix(found: np.ndarray, length: int) -> np.ndarray:
 def _shrink(
     lines: np.ndarray, channels: int, rows: np.ndarray, columns: np.ndarray, view: np.ndarray
 ) -> None:
-    red, green, blue = GREY_WEIGHTS
-    first, end = columns[0, 0] * channels, columns[-1, 1] * channels
-    sums = np.empty(end - first, np.uint32)
+    first, width = columns[0, 0], columns[-1, 1] - columns[0, 0]
+    sums = np.empty(width * channels, np.uint32)
+    greys = np.empty(width, np.uint32)
+    # The total of all columns before each. A box is the difference of two of these.
+    before = np.zeros(width + 1, np.int64)
+    starts, ends = (
+        (columns[:, 0] - first).astype(np.uint32),
+        (columns[:, 1] - first).astype(np.uint32),
+    )
+    shares = 1 / (_THOUSANDTHS * (ends - starts))
     for y in range(len(rows)):
         sums[:] = 0
         for row in range(rows[y, 0], rows[y, 1]):
-            line = lines[row, first:end]
+            line = lines[row, first * channels : (first + width) * channels]
             for n in range(len(sums)):
                 sums[n] += line[n]
-        for x in range(len(columns)):
-            total = 0.0
-            for column in range(columns[x, 0], columns[x, 1]):
-                at = np.uint64(column * channels - first)
-                if channels == 1:
-                    total += sums[at]
-                else:
-                    one = np.uint64(1)
-                    total += red * sums[at] + green * sums[at + one] + blue * sums[at + one + one]
-            area = (rows[y, 1] - rows[y, 0]) * (columns[x, 1] - columns[x, 0])
-            view[y, x] = np.uint8(total / area + HALF)
+        if channels == 1:
+            for n in range(width):
+                greys[n] = _THOUSANDTHS * sums[n]
+        else:
+            for n in range(width):
+                greys[n] = _RED * sums[3 * n] + _GREEN * sums[3 * n + 1] + _BLUE * sums[3 * n + 2]
+        total = 0
+        for n in range(width):
+            total += greys[n]
+            before[n + 1] = total
+        share = 1 / (rows[y, 1] - rows[y, 0])
+        for x in range(len(starts)):
+            view[y, x] = np.int32((before[ends[x]] - before[starts[x]]) * shares[x] * share + HALF)
 
 
 def apply(frame: np.ndarray, crop: Crop, view: np.ndarray) -> None:
     """Fills the uint8 (H, W) `view` from a uint8 (height, width, 1 or 3) `frame`."""
     height, width, channels = frame.shape
-    lines = np.require(frame, requirements="CW").reshape(height, -1)
-    _shrink(lines, channels, *boxes(crop, view.shape, height, width), view)
+    lines = np.require(frame, requirements=["C", "W"]).reshape(height, -1)
+    rows, columns = boxes(crop, view.shape, height, width)
+    _shrink(lines, channels, rows, columns, view)

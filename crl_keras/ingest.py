@@ -60,7 +60,7 @@ def main(arguments: Sequence[str]) -> None:
 
     source = sources.open_source(folders.local(values.input, "input"))
     table = folders.local(values.episodes, "table of episodes") if values.episodes else None
-    done = experiment.read(source, table, {r: values[r].value for r in _ROLES}, values.design)
+    done = experiment.read(source, table, {r: str(values[r].value) for r in _ROLES}, values.design)
     options = command_line.gather(values, ingestion.Options)
     dataset, metadata = ingestion.write(source, done, data_dir, values.name, options)
     height, width, _ = metadata.image_size

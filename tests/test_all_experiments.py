@@ -1,6 +1,7 @@
 """`reproduce`, in real processes."""
 
 import csv
+import dataclasses
 import json
 import re
 import shutil
@@ -12,18 +13,31 @@ import numpy as np
 import pytest
 from running import command, contents
 
+from crl_keras import command_line
 from crl_keras.baselines import robopepp
-from crl_keras.experiments import results
+from crl_keras.experiments import results, workspace
 from crl_keras.experiments.catalogue import EXPERIMENTS
 
 SMOKE = ("--preset=smoke", "--data_dir=data", "--workers=1", "--seeds=0")
+# Of our own sweeps, one row each is trained: the rest differ from it in a flag, and take minutes.
+SWEEPS = {
+    "verdicts": 0,
+    "ablation": -1,
+    "methods": 0,
+    "strength": 1,
+    "off_target": 0,
+    "embodied": 0,
+    "robots": 0,
+}
+WHOLE = [name for name in EXPERIMENTS if name not in SWEEPS]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Every experiment, from a command that was killed once."""
+    """Every experiment but the sweeps, from a command that was killed once."""
     folder = tmp_path_factory.mktemp("reproduce")
-    arguments = [sys.executable, "-m", "crl_keras.reproduce", "--experiment=all", *SMOKE]
+    every = f"--experiment={','.join(WHOLE)}"
+    arguments = [sys.executable, "-m", "crl_keras.reproduce", every, *SMOKE]
     with subprocess.Popen(arguments, cwd=folder, stderr=subprocess.DEVNULL) as process:
         while not list(folder.glob("runs/*/logs/ldr")):
             assert process.poll() is None
@@ -31,10 +45,10 @@ def folder(tmp_path_factory):
         process.kill()
     (first,) = folder.glob("runs/*/ae1.keras")
     saved = first.stat().st_mtime_ns
-    finished = command("reproduce", "--experiment=all", *SMOKE, cwd=folder)
+    finished = command("reproduce", every, *SMOKE, cwd=folder)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert first.stat().st_mtime_ns == saved
-    assert len(finished.stdout.split()) == len(EXPERIMENTS)
+    assert len(finished.stdout.split()) == len(WHOLE)
     return folder
 
 
@@ -54,7 +68,7 @@ def test_the_list_covers_the_papers_tables_and_figures():
     assert listed >= {f"figure{number}" for number in (*range(2, 7), *range(9, 21))}
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("name", WHOLE)
 def test_an_experiment_has_a_number_for_every_row_and_a_figure_has_a_picture(folder, name):
     found, page = cells(folder, name), (folder / f"results/smoke/{name}.html").read_text()
     assert {c["row"] for c in found} == {row.label for row in EXPERIMENTS[name].rows}
@@ -65,6 +79,21 @@ def test_an_experiment_has_a_number_for_every_row_and_a_figure_has_a_picture(fol
         assert page.count('class="paper"') == len(found)
     if name.startswith("figure"):
         assert re.search('src="data:image/png;base64,.{1000}', page)
+
+
+def test_a_sweeps_rows_are_distinct_runs_and_one_is_measured(folder, tmp_path):
+    flags = ["--preset=smoke", f"--data_dir={folder}/data", "--workers=1"]
+    work = workspace.Workspace(flags, [0], shutil.copytree(folder / "runs", tmp_path / "runs"))
+    (tmp_path / "results/smoke").mkdir(parents=True)
+    for name, index in SWEEPS.items():
+        rows = EXPERIMENTS[name].rows
+        runs = {(command_line.run_name(work.settings(r.model)[0]), r.model.baseline) for r in rows}
+        assert len(runs) == len(rows)
+        one = dataclasses.replace(EXPERIMENTS[name], rows=(rows[index],))
+        results.write(name, one, work, tmp_path / "results/smoke")
+        values = [float(c["ours"]) for c in cells(tmp_path, name)]
+        assert len(values) > 3
+        assert np.isfinite(values).all()
 
 
 def test_ours_is_the_runs_own_error_and_the_papers_stands_beside_it(folder):

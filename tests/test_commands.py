@@ -101,6 +101,9 @@ def test_runs_with_different_settings_have_different_names():
         ("--regime=embodied --ae1_terms=direction", "needs a method that sees directions"),
         ("--phases=harden,ldr,ae2", "must train every stage"),
         ("--dataset=mnist", "no dataset 'mnist'"),
+        ("--dataset=my_arm --regime=causal", "has a dataset of its own"),
+        ("--regime=own", "--dataset"),
+        ("--urdf=r2d2.urdf", "no effect"),
         ("--reuse_from=absent", "does not exist"),
     ],
 )
@@ -109,11 +112,24 @@ def test_a_wrong_flag_gets_one_message_and_writes_nothing(flags, cause, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("module", ["train", "evaluate", "reproduce"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "train",
+        "evaluate",
+        "reproduce",
+        "ingest",
+        "calibrate",
+        "predict",
+        "export",
+        "plan",
+        "rehearse",
+    ],
+)
 def test_help_needs_no_tensorflow(module):
     finished = command(module, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert finished.returncode == 0
-    assert "--data_dir" in finished.stdout
+    assert "\n  --" in finished.stdout
     assert "tensorflow" not in finished.stderr
 
 
@@ -160,8 +176,15 @@ def test_a_wheel_runs_the_job_outside_the_checkout(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     where = [sys.executable, "-c", "import crl_keras; print(crl_keras.__file__)"]
     assert subprocess.check_output(where, text=True, **options).startswith(str(site))
-    finished = command("train", "--regime=causal", "--preset=smoke", "--data_dir=data", **options)
+    flags = (
+        "--regime=causal",
+        "--preset=smoke",
+        "--data_dir=data",
+        "--test_poses=4",
+        "--workers=1",
+    )
+    finished = command("train", *flags, **options)
     assert finished.returncode == 0, finished.stderr
-    run = tmp_path / "runs/causal_smoke_guided_seed0"
+    (run,) = tmp_path.glob("runs/causal_smoke_guided_seed0_*")
     assert json.loads((run / "metrics.json").read_text())["test_interventional"]["mse"] > 0
     assert str(run / "report.html") in finished.stdout

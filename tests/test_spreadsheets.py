@@ -23,7 +23,7 @@ def read(tmp_path, content, joints=(), unit="auto"):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}").replace(",", "\t"),
         "sep=;\r\n" + CLEAN.replace(",", ";").replace(".", ","),
-        'Run 3, Monday\n\n"Frame" , épaule,coude,,\n,,\n1,"0,75",2,,\n0.0,.5,\N{MINUS SIGN}1.25\n\n',
+        'Run 3, May\n\n"Frame" , épaule,coude,,\n,,\n1,"0,75",2,,\n0.0,.5,\N{MINUS SIGN}1.25\n\n',
         ",time,frame,épaule,coude,note\n0,0.0,0,0.5,-1.25,ok\n1,0.1,1,0.75,2,\n2,0.2,2,,1,lost\n",
         "frame,épaule (deg),coude_rad\n0,28.6479,-1.25\n1,42.9718°,2\n",
         "frame,épaule,coude\n0,28.6479,-71.6197\n1,42.9718,114.5916\n",

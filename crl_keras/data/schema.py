@@ -126,9 +126,12 @@ class Metadata:
                 f"it has format version {stored['format_version']}, "
                 f"and this release reads {FORMAT_VERSION}"
             )
-        found = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        found: dict[str, Any] = {
+            name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()
+        }
         del found["format_version"]
-        return cls(**found | {"crops": tuple(Crop(**crop) for crop in found.get("crops", ()))})
+        found["crops"] = tuple(Crop(**crop) for crop in found.get("crops", ()))
+        return cls(**found)
 
 
 def compress(views: np.ndarray, level: int = 3) -> bytes:

@@ -332,6 +332,20 @@ EXPERIMENTS = {
             Row("method paper", _PAPER_METHOD.model),
         ),
     ),
+    "robots": Experiment(
+        "Other robots, with no change to the recipe",
+        "errors",
+        tuple(
+            Row(name + label, Model({"regime": "urdf", "urdf": urdf}, baseline=baseline))
+            for name, urdf in [
+                ("KUKA iiwa", "kuka_iiwa/model.urdf"),
+                ("xArm6", "xarm/xarm6_robot.urdf"),
+            ]
+            for label, baseline in [("", ""), (", with every label", "supervised")]
+        ),
+        ("mcc", "r2"),
+        "A joint that the supervised model cannot see, such as a bare flange, cannot be learned.",
+    ),
     "ablation": Experiment(
         "Stills: each ingredient left out",
         "scores",

@@ -133,11 +133,11 @@ def _edges(views: np.ndarray) -> np.ndarray:
 
 
 def _moving_camera(camera: str, views: np.ndarray, episodes: list[str]) -> list[Finding]:
-    """A still camera sees the scene's edges in the same place in all `views` (episodes, 2, H, W)."""
+    """A still camera sees the scene's edges in one place in all `views` (episodes, 2, H, W)."""
     edges = _edges(views)
-    marked = edges.any(axis=2)
+    marked = edges.max(axis=2)
     # One object on a plain ground gives nothing to tell a camera's move by.
-    if max(np.median(marked.any(axis=axis).mean(axis=-1)) for axis in (-1, -2)) < 0.6:
+    if max(np.median(marked.max(axis=axis).mean(axis=-1)) for axis in (-1, -2)) < 0.6:
         return []
     fixed = edges.mean(axis=(0, 1)) > 0.6
     moved = np.ones(len(views), bool)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import pathlib
 from collections.abc import Callable, Mapping
 
@@ -14,8 +15,8 @@ from crl_keras.recordings.sources.base import Source
 TABLE = "episodes.csv"
 MOST_ENVIRONMENTS, MOST_EPISODES = 64, 10**6
 
-_DIRECTIONS = {"": 0, "nan": 0, "0": 0, "1": 1, "+": 1, "-1": -1, "-": -1}
-_SIDES = {"": schema.UNPAIRED, "nan": schema.UNPAIRED, "-1": schema.UNPAIRED, "0": 0, "1": 1}
+# The values that each label may have. The first is that of an empty cell.
+_ALLOWED = {"direction": (0, 1, -1), "side": (schema.UNPAIRED, 0, 1)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,14 +78,17 @@ def _from_fields(source: Source, fields: Mapping[str, str]) -> _Columns:
     return _Columns(list(range(len(source.episodes))), text, fault)
 
 
-def _coded(columns: _Columns, role: str, codes: Mapping[str, int], allowed: str) -> list[int]:
-    values = []
+def _coded(columns: _Columns, role: str) -> list[int]:
+    values, (empty, *others) = [], _ALLOWED[role]
     for row, cell in enumerate(columns.text.get(role, [""] * len(columns.indices))):
-        plain = cell.casefold().replace("\N{MINUS SIGN}", "-").replace(",", ".")
-        whole, _, fraction = plain.replace("+1", "1").partition(".")
-        if whole not in codes or fraction.strip("0"):
-            raise columns.fault(row, f"{role} is {cell!r}, and must be {allowed} or empty.")
-        values.append(codes[whole])
+        try:
+            value = spreadsheet.number(f"{cell}1" if cell in {"+", "-"} and not empty else cell)
+            values.append(
+                empty if math.isnan(value) else _ALLOWED[role][_ALLOWED[role].index(value)]
+            )
+        except ValueError as error:
+            cause = f"{role} is {cell!r}, and must be {others[0]}, {others[1]} or empty."
+            raise columns.fault(row, cause) from error
     return values
 
 
@@ -105,8 +109,7 @@ def read(
     if table is None and source.path.is_dir():
         table = next((p for p in source.path.iterdir() if p.name.casefold() == TABLE), None)
     columns = _from_table(source, table, fields) if table else _from_fields(source, fields)
-    directions = _coded(columns, "direction", _DIRECTIONS, "1, -1")
-    sides = _coded(columns, "side", _SIDES, "0, 1")
+    directions, sides = _coded(columns, "direction"), _coded(columns, "side")
     if design == "auto":
         design = "unpaired" if source.stills else "video"
         if max(sides) >= 0 and (source.stills or not any(directions)):

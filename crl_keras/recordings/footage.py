@@ -49,10 +49,14 @@ def _checked(name: str, height: int, width: int) -> None:
 
 
 @contextlib.contextmanager
-def _opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
+def _opened(path: pathlib.Path, decoding: bool = True) -> Iterator[tuple[Any, Any]]:
+    # A playlist in a video's clothing could otherwise make FFmpeg fetch what it lists.
+    options = {"protocol_whitelist": "file"}
+    if not decoding:
+        # Opening would decode a frame, which takes longer than listing a short video's packets.
+        options["codec_whitelist"] = "none"
     try:
-        # A playlist in a video's clothing could otherwise make FFmpeg fetch what it lists.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
+        with av.open(str(path.absolute()), options=options) as container:
             if not container.streams.video:
                 raise InputError(f"{path} holds no video.")
             stream = container.streams.video[0]
@@ -70,7 +74,8 @@ def _chosen(
 ) -> Iterator[np.ndarray]:
     """Decodes every frame, as it must, but converts only those that are wanted."""
     # One converter for all frames: making it takes longer than using it.
-    converter, place, pixels = VideoReformatter(), -1, np.empty(0)
+    converter, place = VideoReformatter(), -1
+    pixels: np.ndarray
     for index in indices:
         while place < index:
             frame, place = next(frames, None), place + 1
@@ -92,7 +97,7 @@ class Video:
 
     def times(self) -> np.ndarray:
         """Reads the packets without decoding them, and so finds out early if some are missing."""
-        with _opened(self.path) as (container, stream):
+        with _opened(self.path, decoding=False) as (container, stream):
             packets = (packet for packet in container.demux(stream) if packet.size)
             found = np.fromiter(
                 ((p.pts or 0, p.is_discard, p.is_corrupt) for p in packets), (float, 3)
@@ -167,7 +172,7 @@ def _picture(name: str, source: pathlib.Path | io.BytesIO) -> np.ndarray:
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith("I"):
             return (np.asarray(picture) >> 8).astype(np.uint8)[..., None]
-        return np.atleast_3d(picture.convert("L" if picture.mode == "L" else "RGB"))
+        return np.atleast_3d(np.asarray(picture.convert("L" if picture.mode == "L" else "RGB")))
 
 
 @dataclasses.dataclass(frozen=True)

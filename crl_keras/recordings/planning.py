@@ -31,6 +31,8 @@ def read_ranges(path: pathlib.Path, unit: str = "auto") -> Ranges:
     for row, (name, (low, high)) in enumerate(zip(joints, ends, strict=True)):
         if not name or names.key(name) in map(names.key, joints[:row]):
             raise sheet.fault(row, "each joint needs a name of its own.")
+        if names.key(name) in {"total", "sum"}:
+            raise sheet.fault(row, f"{name} is not a joint. Delete that row.")
         if not low < high:
             raise sheet.fault(row, f"{name} needs a low angle, and a high one above it.")
     return tuple((name, low, high) for name, (low, high) in zip(joints, ends, strict=True))

@@ -92,9 +92,10 @@ class Timeline:
             shape = (min(BATCH, len(indices) - start), len(crops), *size[:2])
             batch = np.empty(shape, np.uint8)
             for views, pictures in zip(batch, itertools.islice(frames, len(batch)), strict=True):
-                for source, *camera in zip(self.sources, pictures, crops, views, strict=True):
+                cameras = zip(self.sources, pictures, crops, views, strict=True)
+                for source, picture, crop, view in cameras:
                     try:
-                        framing.apply(*camera)
+                        framing.apply(picture, crop, view)
                     except InputError as error:
                         raise InputError(f"{source.name}: {error}") from error
             yield batch[..., None]

@@ -40,7 +40,7 @@ def _cell(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA) else text
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
     """NaN for a missing value. A comma is a decimal mark, since no angle reaches a thousand."""
     if text.casefold() in _MISSING:
         return math.nan
@@ -87,7 +87,7 @@ class Sheet:
         values = np.empty(len(self.rows))
         for row, cell in enumerate(self.text(column)):
             try:
-                values[row] = _number(cell)
+                values[row] = number(cell)
             except ValueError as error:
                 raise self.fault(row, f"{column} is {cell!r}, which is not a number.") from error
         return values

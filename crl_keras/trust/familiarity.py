@@ -41,5 +41,5 @@ class Limits:
 
     def exceeded(self, measured: Mapping[str, Tensor], xp: Any = np) -> Tensor:
         """bool (N,), from `mismatch` (N, cameras, 2) and `residual` (N,). `xp` is as NumPy."""
-        scene = xp.max(measured["mismatch"] - np.float32(self.mismatch), axis=(1, 2)) <= 0
+        scene = xp.max(measured["mismatch"] - np.array(self.mismatch, "f"), axis=(1, 2)) <= 0
         return ~(scene & (measured["residual"] <= self.residual))

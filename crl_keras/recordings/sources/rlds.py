@@ -45,7 +45,7 @@ class RLDS(Source):
                 self.episodes += [f"{split['name']}_{index}" for index in range(sum(lengths))]
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{file} is damaged: {error!r}.") from error
-        first = next(self._features([0]), {})
+        first: Any = next(self._features([0]), {})
         steps = sorted((n for n in first if n.startswith("steps/")), key=names.natural)
         self._cameras = [name for name in steps if _is_camera(first[name])]
         if not self._cameras:
