@@ -98,16 +98,17 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
     return values
 
 
-def _read(layer: str, name: str, design: str) -> list[str]:
-    """The flags of `NAME.flags`, then those of `NAME.DESIGN.flags`.
+def _read(layer: str, name: str, design: str, regime: str) -> list[str]:
+    """The flags of `NAME.flags`, then of `NAME.DESIGN.flags`, then of `NAME.DESIGN.REGIME.flags`.
 
     A line `extends OTHER` stands for all of that regime's, preset's or method's flags.
     """
     found = []
-    for path in (_FLAG_FILES / layer / f"{name}{kind}.flags" for kind in ("", f".{design}")):
+    for stem in (name, f"{name}.{design}", f"{name}.{design}.{regime}"):
+        path = _FLAG_FILES / layer / f"{stem}.flags"
         for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
             if line.startswith("extends "):
-                found += _read(layer, line.removeprefix("extends "), design)
+                found += _read(layer, line.removeprefix("extends "), design, regime)
             elif line and not line.startswith("#"):
                 found.append(line)
     return found
@@ -121,7 +122,7 @@ def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> fl
     files = [f"--regime={ingested.REGIME}", f"--design={own.design}"] if own else []
     for layer in _LAYERS:
         values = parse(training_flags(), [*files, *arguments])
-        files += _read(layer, getattr(values, layer), values.design)
+        files += _read(layer, getattr(values, layer), values.design, values.regime)
     if own:
         files += ingested.flags(own, parse(training_flags(), files).flag_values_dict())
     return parse(training_flags(), [*files, *arguments])
@@ -207,7 +208,7 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
     if not terms & {"stillness", "drift"}:
         unused.add("moving_joints")
     if values.architecture == "paper":
-        unused |= {"cells", "cell_width", "width", "features"}
+        unused |= {"cells", "cell_width", "width", "features", "distractors"}
     return unused
 
 

@@ -35,15 +35,15 @@ class Motion:
         span = self._span[..., 0] / _PROGRESS_VARIANCE
         return _mean(span * ops.square(self._speed - 1), self._moving)
 
-    def direction(self, axes: Tensor, sign: Tensor, own: Tensor) -> Tensor:
-        """The (clips, K) `own` code is to travel 1 along its axis, the way that `sign` says.
+    def direction(self, axes: Tensor, sign: Tensor, own: Tensor, length: Tensor = 1.0) -> Tensor:
+        """The (clips, K) `own` code is to travel `length` along its axis, the way `sign` says.
 
         Where the (clips,) sign is 0, either way will do.
         """
         along = ops.sum(self._velocity * axes, axis=-1)
         sign = ops.cast(sign, along.dtype)[:, None]
         progress = ops.where(ops.equal(sign, 0), ops.abs(along), sign * along)
-        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - 1), own)
+        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - length), own)
 
     def straightness(self) -> Tensor:
         """It is to do so along a line, at whatever pace."""

@@ -58,6 +58,7 @@ TERMS = {
     "direction": Term(
         "ae1", "a code's distance from the commanded move", ("video",), "head", "directions"
     ),
+    "travel": Term("ae1", "a code's distance from its episode's move", ("video",), "head"),
     "straightness": Term("ae1", "a moving code's distance from a line", ("video",), "head"),
     "stillness": Term("ae1", "the spread of the other codes", ("video",), "head"),
     "drift": Term("ae1", "the variance of the other codes", ("video",), "head"),
@@ -79,6 +80,7 @@ _OVER_CLIPS = {
     "invariance",
     "displacement",
     "direction",
+    "travel",
     "straightness",
     "stillness",
     "drift",
@@ -145,6 +147,9 @@ class NetworkSettings:
     cell_width: int = _flag(64, "Compact AE1: width of the cell network.", low=4, high=1024)
     width: int = _flag(128, "Compact networks: width of other hidden layers.", low=4, high=2048)
     features: int = _flag(64, "Compact AE1: size of the features Y.", low=4, high=1024)
+    distractors: int = _flag(
+        0, "Compact AE1: other episodes' objects' cells added.", low=0, high=64, designs=("video",)
+    )
     moving_joints: int = _flag(
         1, "Head: joints that an episode drives.", low=1, high=2, designs=("video",)
     )

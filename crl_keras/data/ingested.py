@@ -6,6 +6,7 @@ A dataset is the folder `NAME/N.0.0` of a data folder. Ingesting a name again ad
 from __future__ import annotations
 
 import json
+import math
 import pathlib
 import pkgutil
 import re
@@ -79,11 +80,14 @@ def find(data_dir: pathlib.Path, dataset: str) -> tuple[str, schema.Metadata]:
 def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     """What a dataset's size changes in the flags of its `preset` and method.
 
-    Less data takes fewer steps: AE1 would only learn it by heart.
+    Less data takes fewer and smaller steps: AE1 would only learn it by heart.
     """
     share = min(max(metadata.training_frames / _USUAL_FRAMES, _SHORTEST**2), 1) ** 0.5
     steps = {name: preset[name] for name in ("ae1_steps", "harden_steps")}
     found = [f"--{name}={max(round(share * n), min(n, 40))}" for name, n in steps.items()]
+    # In whole clips for two cameras and eight replicas.
+    batch = preset["ae1_batch_size"]
+    found.append(f"--ae1_batch_size={min(48 * math.ceil(batch * share**0.5 / 48), batch)}")
     if metadata.design != "paired":
         found.append(f"--latent_size={len(metadata.contrasts) + _NUISANCE}")
     return found

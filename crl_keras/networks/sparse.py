@@ -108,8 +108,11 @@ class SparseAE1(AE1):
         return [variable for part in parts for variable in part.trainable_variables]
 
     def training_features(self, batch: Tensors) -> Tensor:
-        shown = self._pick(batch, batch["order"][..., _HIDDEN:])
-        return self._encode(self._windows(*shown, batch["corner"][0]), self.cells - _HIDDEN)
+        tiles, places = self._pick(batch, batch["order"][..., _HIDDEN:])
+        if "other_tiles" in batch:
+            tiles = ops.concatenate([tiles, batch["other_tiles"]], axis=2)
+            places = ops.concatenate([places, batch["other_places"]], axis=2)
+        return self._encode(self._windows(tiles, places, batch["corner"][0]), places.shape[-1])
 
     def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
         hidden = self._pick(batch, batch["order"][..., :_HIDDEN])[1]

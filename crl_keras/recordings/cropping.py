@@ -15,7 +15,9 @@ from crl_keras.recordings.recording import Recording
 
 # Episodes whose first frames are compared. With fewer than the least, nothing is cut off.
 SURVEYED, _LEAST_SURVEYED = 96, 24
-_THUMBNAIL, _CHANGE, _MARGIN = 64, 20, 0.1
+_THUMBNAIL, _CHANGE = 64, 40
+# The share of changed pixels that may lie past each side of the box, before its margin is added.
+_STRAY, _MARGIN = 0.003, 0.05
 # A view is made of cells of 8 pixels, and needs a few of them.
 _CELL, _SMALLEST = 8, 32
 
@@ -30,10 +32,10 @@ def parse(typed: Sequence[str]) -> list[tuple[int, ...]]:
     return [tuple(map(int, box.split(","))) for box in typed]
 
 
-def _span(changed: np.ndarray, length: int, least: int) -> tuple[int, int]:
-    """The pixels around a thumbnail's `changed` rows or columns: `least`, if there are so many."""
-    first, last = np.flatnonzero(changed)[[0, -1]] * length / _THUMBNAIL
-    last += length / _THUMBNAIL
+def _span(changes: np.ndarray, length: int, least: int) -> tuple[int, int]:
+    """The pixels around nearly all `changes` of a thumbnail's rows or columns; `least` or more."""
+    ends = np.searchsorted(np.cumsum(changes) / changes.sum(), [_STRAY, 1 - _STRAY])
+    first, last = np.add(ends, [0, 1]) * length / _THUMBNAIL
     size = min(length, max(least, round((last - first) * (1 + 2 * _MARGIN))))
     start = min(max(round((first + last - size) / 2), 0), length - size)
     return start, start + size
@@ -42,11 +44,11 @@ def _span(changed: np.ndarray, length: int, least: int) -> tuple[int, int]:
 def _around_change(whole: Crop, thumbnails: np.ndarray, least: int) -> Crop:
     usual = np.median(thumbnails, axis=0)
     gain = np.median((thumbnails + 1.0) / (usual + 1), axis=(1, 2), keepdims=True)
-    changed = (np.abs(thumbnails - np.minimum(gain * usual, 255)) > _CHANGE).any(axis=0)
+    changed = (np.abs(thumbnails - np.minimum(gain * usual, 255)) > _CHANGE).sum(axis=0)
     if len(thumbnails) < _LEAST_SURVEYED or not changed.any():
         return whole
-    top, bottom = _span(changed.any(axis=1), whole.height, least)
-    left, right = _span(changed.any(axis=0), whole.width, least)
+    top, bottom = _span(changed.sum(axis=1), whole.height, least)
+    left, right = _span(changed.sum(axis=0), whole.width, least)
     return dataclasses.replace(whole, left=left, top=top, right=right, bottom=bottom)
 
 

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from crl_keras import command_line
 from crl_keras.data import reading, schema
@@ -28,6 +29,8 @@ _FACTS = {
 }
 
 _SAMPLE_SIZE = 255
+# Past these multiples of the usual time, an episode is more likely slow than far.
+_DURATIONS = (0.3, 2.5)
 
 
 def check_facts(method: str, knowledge: Knowledge, metadata: schema.Metadata) -> None:
@@ -49,9 +52,9 @@ class Frames:
         rank: The row that each frame on disk is moved to.
         labels: Each frame's `contrast`, which indexes the LDR's logits and is -1 if the frame is
             observational. Stills also have `side`, and video has `time`, which runs from 0 to 1
-            through each episode, and `subtlety`, which is large if its environment's episodes
-            change few pixels. If they may be seen, `group` counts the episodes or anchors, and
-            `direction` is the sign of the move.
+            through each episode, its `duration` against the usual one in its environment, and
+            `subtlety`, which is large if its environment's episodes change few pixels. If they may
+            be seen, `group` counts the episodes or anchors, and `direction` is the move's sign.
     """
 
     def __init__(self, dataset: reading.Dataset, split: str, knowledge: Knowledge) -> None:
@@ -90,7 +93,7 @@ class Frames:
         if "record" in found:
             self.labels["group"] = found["record"]
         if video:
-            self.labels["time"] = _time(found)
+            self.labels |= _timing(found)
             self.labels["subtlety"] = _subtlety(np.array(changes), found)
 
     def table(self, prepared: Batched, corrupt: bool = False) -> storage.Table:
@@ -115,10 +118,13 @@ def group_ends(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, np.append(first[1:], len(group)) - 1
 
 
-def _time(columns: Columns) -> np.ndarray:
-    index, episode = columns["frame_index"], columns["record"]
+def _timing(columns: Columns) -> Columns:
+    index, episode, environment = (columns[n] for n in ("frame_index", "record", "environment"))
     start, end = (index[rows][episode] for rows in group_ends(episode))
-    return ((index - start) / np.maximum(end - start, 1)).astype(np.float32)
+    frames = np.maximum(end - start, 1)
+    usual = ndimage.median(frames, environment, np.arange(environment.max() + 1))
+    duration = np.clip(frames / np.take(usual, environment), *_DURATIONS)
+    return {"time": ((index - start) / frames).astype("f"), "duration": duration.astype("f")}
 
 
 def _subtlety(changes: np.ndarray, columns: Columns) -> np.ndarray:

@@ -21,7 +21,16 @@ from crl_keras.networks.base import AE1, Tensors
 from crl_keras.pipeline import Batched, Pipeline
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Phase, Settings
-from crl_keras.training import active_block, contrasts, inputs, loop, storage, terms
+from crl_keras.training import (
+    active_block,
+    contrasts,
+    distractors,
+    headings,
+    inputs,
+    loop,
+    storage,
+    terms,
+)
 from crl_keras.training.batches import Augmentation, Batches
 from crl_keras.trust import assessment
 
@@ -112,16 +121,36 @@ class Trainer:
         encoder, started = Batched(encode, ae1.inference_batch), time.monotonic()
         if new:
             stage_terms = functools.partial(terms.AE1Terms, ae1)
-            losses = self._fit(
-                "ae1", ae1.trainable_variables, stage_terms, tables, ae1.augmentation
-            )
+            if "travel" in self._settings.terms:
+                self._add_headings(ae1, tables)
+            count = self._settings.networks.distractors
+            augment = distractors.added(ae1.augmentation, tables["train"], count)
+            losses = self._fit("ae1", ae1.trainable_variables, stage_terms, tables, augment)
             if "harden" in self._phases:
-                losses |= self._harden(ae1, prepare, frames, _apply(encoder, tables, "Encoding"))
+                clean = _apply(encoder, tables, "Encoding")
+                losses |= self._harden(ae1, prepare, frames, clean, augment)
             self._folder.save_stage("ae1", ae1, time.monotonic() - started, losses)
         return _apply(encoder, tables, "Encoding")
 
+    def _add_headings(self, ae1: AE1, tables: Tables) -> None:
+        """Adds the column `heading`: the `direction` where it is known, and else a guess or 0."""
+        for table in tables.values():
+            table["heading"] = table.get("direction", np.zeros_like(table["group"]))
+        train = tables["train"]
+        first = inputs.group_ends(train["group"])[0]
+        scene = np.reshape(ae1.background.image.numpy(), ae1.image_shape[:3])
+        found = headings.guess(
+            self._dataset, scene, train["contrast"][first], train["heading"][first]
+        )
+        train["heading"] = found[train["group"]]
+
     def _harden(
-        self, ae1: AE1, prepare: Batched, frames: dict[str, inputs.Frames], clean: Tables
+        self,
+        ae1: AE1,
+        prepare: Batched,
+        frames: dict[str, inputs.Frames],
+        clean: Tables,
+        augment: Augmentation,
     ) -> Losses:
         """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one."""
         names = sorted(clean["train"].keys() & {"features", "head"})
@@ -131,7 +160,7 @@ class Trainer:
             for split, found in frames.items()
         }
         stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
-        return self._fit("harden", ae1.encoder_variables(), stage_terms, tables, ae1.augmentation)
+        return self._fit("harden", ae1.encoder_variables(), stage_terms, tables, augment)
 
     def _ldr(self, tables: Tables) -> tuple[keras.Model, Tables]:
         """Returns the LDR, and the tables with its logits and score differences."""

@@ -46,9 +46,15 @@ class AE1Terms:
         )
 
     def direction(self) -> Tensor:
-        rows = slice(None, None, self._clip)
-        own = ops.one_hot(self._batch["contrast"][rows], self._head.contrasts)
-        return self._motion.direction(self._head.axes(), self._batch["direction"][rows], own)
+        return self._along(self._batch["direction"], 1.0)
+
+    def travel(self) -> Tensor:
+        """The sign is guessed if it is not given, and a move that takes longer is to go further."""
+        return self._along(self._batch["heading"], self._batch["duration"][:: self._clip, None])
+
+    def _along(self, sign: Tensor, length: Tensor) -> Tensor:
+        own = ops.one_hot(self._batch["contrast"][:: self._clip], self._head.contrasts)
+        return self._motion.direction(self._head.axes(), sign[:: self._clip], own, length)
 
     def displacement(self) -> Tensor:
         return self._motion.displacement()
