@@ -1,4 +1,4 @@
-"""Losses on how codes move through an episode. Only `direction` needs the sign of the move."""
+"""Losses on how codes move through an episode. `direction` and `travel` take the move's sign."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Motion:
     """
 
     def __init__(self, codes: Tensor, time: Tensor, moving: Tensor) -> None:
-        self._moving = moving
+        self._moving, self._time = moving, time - ops.mean(time, axis=1, keepdims=True)
         self._codes = codes - ops.mean(codes, axis=1, keepdims=True)
         progress = ops.power(time, _PACE)[..., None, None]
         progress -= ops.mean(progress, axis=1, keepdims=True)
@@ -35,15 +35,23 @@ class Motion:
         span = self._span[..., 0] / _PROGRESS_VARIANCE
         return _mean(span * ops.square(self._speed - 1), self._moving)
 
-    def direction(self, axes: Tensor, sign: Tensor, own: Tensor, length: Tensor = 1.0) -> Tensor:
-        """The (clips, K) `own` code is to travel `length` along its axis, the way `sign` says.
+    def direction(self, axes: Tensor, sign: Tensor, own: Tensor) -> Tensor:
+        """The (clips, K) `own` code is to travel 1 along its axis, the way that `sign` says.
 
         Where the (clips,) sign is 0, either way will do.
         """
         along = ops.sum(self._velocity * axes, axis=-1)
         sign = ops.cast(sign, along.dtype)[:, None]
         progress = ops.where(ops.equal(sign, 0), ops.abs(along), sign * along)
-        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - length), own)
+        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - 1), own)
+
+    def travel(self, axes: Tensor, sign: Tensor, own: Tensor, length: Tensor) -> Tensor:
+        """The same, but by the (clips,) `length` and at an even pace, kept in every frame."""
+        along = ops.sum(ops.sum(self._codes * axes, axis=-1) * own[:, None], axis=-1)
+        either = ops.sign(ops.sum(along * self._time, axis=1))
+        sign = ops.where(ops.equal(sign, 0), either, ops.cast(sign, along.dtype))
+        missed = along - (sign * length)[:, None] * self._time
+        return ops.mean(ops.square(missed)) / _PROGRESS_VARIANCE
 
     def straightness(self) -> Tensor:
         """It is to do so along a line, at whatever pace."""

@@ -10,14 +10,18 @@ from filmed import ingested_from, picture, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from running import ROOT, TINY, train
+from running import ROOT, TINY, train, trained
 
 import crl_keras
 from crl_keras import framing
-from crl_keras.data import schema
+from crl_keras.data import reading, schema
 from crl_keras.errors import InputError
+from crl_keras.evaluation import metrics
 from crl_keras.images import GREY_WEIGHTS, to_grey
+from crl_keras.networks import compact
 from crl_keras.recordings import recording
+from crl_keras.settings import Knowledge, NetworkSettings
+from crl_keras.training import distractors, headings, inputs
 
 COLUMNS = ["views", "environment", "direction", "frame_index"]
 FRAMES = np.array([picture((angle, 0)) for angle in np.linspace(-1, 1, 12)])
@@ -253,6 +257,48 @@ def test_the_diagnosis(spoil, cause, tmp_path):
         arrays(tmp_path / "a.npz", spoil(drawn(60))), tmp_path
     ).metadata.problems
     assert cause in " ".join(problems) if cause else not problems
+
+
+def test_directions_are_guessed_and_objects_are_told_from_the_arm(tmp_path):
+    random, episodes = np.random.default_rng(0), drawn(120)
+    for *_, frames in episodes:
+        left = random.integers(80)
+        frames[:, 56:63, left : left + 9] = 255
+    dataset = ingested_from(arrays(tmp_path / "a.npz", episodes), tmp_path, "--crop=none")
+    frames = inputs.Frames(dataset, "train", Knowledge("directions"))
+    first = inputs.group_ends(frames.labels["group"])[0]
+    environment, true = (frames.labels[name][first] for name in ("contrast", "direction"))
+    ae1 = compact.ae1(NetworkSettings(), dataset.metadata.image_shape, None)
+    ae1.adapt(frames.sample)
+    scene = np.median(frames.sample[..., 0], axis=0)
+    found = headings.guess(dataset, scene, environment, np.where(first < 24, true, 0))
+    assert np.mean(found == true) > 0.8
+    assert np.mean(found == -true) < 0.03
+
+    draw = distractors.added(ae1.augmentation, frames.table(inputs.preparer(ae1.prepare)), 2)
+    rows = draw(random, 100)["other_places"] // ae1.columns
+    assert np.mean(rows >= 6) > 0.9
+
+
+def test_guided_learns_from_recordings_and_owes_that_to_travel(tmp_path):
+    ingested_from(arrays(tmp_path / "a.npz", drawn(160)), tmp_path)
+    flags = ["--dataset=arm", f"--data_dir={tmp_path}", *TINY, "--cells=16", "--width=32"]
+    flags += [
+        "--cell_width=24",
+        "--ae1_steps=500",
+        "--ae1_batch_size=48",
+        "--ae1_learning_rate=0.006",
+    ]
+    flags += ["--warm_start_steps=200", "--ldr_steps=200", "--phases=ae1,ldr,warm_start,ae2"]
+    dataset, poses = reading.Dataset(tmp_path / "arm/1.0.0"), RANDOM.uniform(-1, 1, (200, 2))
+
+    def recovered(name, *more):
+        estimator = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
+        latent = estimator.encode(np.array([[picture(pose)] for pose in poses]))
+        return np.abs(np.diagonal(metrics.correlation_matrix(latent, poses[:, ::-1]))).min()
+
+    assert recovered("on") > 0.9
+    assert recovered("off", "--travel_weight=0") < 0.7
 
 
 @pytest.mark.parametrize("name", ["franka_real", "rlds_bridge"])

@@ -46,15 +46,11 @@ class AE1Terms:
         )
 
     def direction(self) -> Tensor:
-        return self._along(self._batch["direction"], 1.0)
+        return self._motion.direction(self._head.axes(), self._of_clips("direction"), self._own())
 
     def travel(self) -> Tensor:
-        """The sign is guessed if it is not given, and a move that takes longer is to go further."""
-        return self._along(self._batch["heading"], self._batch["duration"][:: self._clip, None])
-
-    def _along(self, sign: Tensor, length: Tensor) -> Tensor:
-        own = ops.one_hot(self._batch["contrast"][:: self._clip], self._head.contrasts)
-        return self._motion.direction(self._head.axes(), sign[:: self._clip], own, length)
+        sign, length = self._of_clips("heading"), self._of_clips("duration")
+        return self._motion.travel(self._head.axes(), sign, self._own(), length)
 
     def displacement(self) -> Tensor:
         return self._motion.displacement()
@@ -71,13 +67,19 @@ class AE1Terms:
     def axis(self) -> Tensor:
         return self._motion.axis(self._head.axes())
 
+    def _of_clips(self, column: str) -> Tensor:
+        return self._batch[column][:: self._clip]
+
+    def _own(self) -> Tensor:
+        return ops.one_hot(self._of_clips("contrast"), self._head.contrasts)
+
     @functools.cached_property
     def _motion(self) -> motion.Motion:
         codes = self._head.codes(self._ae1.flat(self._features))
         return motion.Motion(
             ops.reshape(codes, (-1, self._clip, *codes.shape[1:])),
             ops.reshape(self._batch["time"], (-1, self._clip)),
-            ops.take(self._head.incidence(), self._batch["contrast"][:: self._clip], axis=0),
+            ops.take(self._head.incidence(), self._of_clips("contrast"), axis=0),
         )
 
 

@@ -41,6 +41,9 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         "score_difference_matrix": matrix.tolist(),
     }
     if metadata.design == "paired" and not metadata.problems:
-        edges = graph.recover(train["active"], train["contrast"], train["side"])
+        # A failed coordinate's own shift is mere noise, against which any effect would look vast.
+        sound = np.array([verdict.verdict != "failed" for verdict in found])
+        edges = graph.recover(train["active"] * sound, train["contrast"], train["side"])
+        edges = [edge for edge in edges if sound[edge.parent]]
         findings["graph"] = [dataclasses.asdict(edge) for edge in edges]
     return findings
