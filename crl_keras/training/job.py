@@ -49,6 +49,8 @@ def run(
             f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "
             f"{settings.design} data. Choose it with --regime."
         )
+    if settings.networks.architecture == "paper" and metadata.image_size[:2] != (128, 128):
+        raise InputError("The paper's networks need views of 128 x 128. Choose another --preset.")
     inputs.check_facts(settings.method, settings.knowledge, metadata)
     stages.known_active_size(settings, metadata)
     for phase in settings.phases:
