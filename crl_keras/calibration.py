@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
 
 import numpy as np
@@ -16,7 +16,6 @@ from scipy import linalg
 from scipy.spatial import distance
 
 from crl_keras import folders
-from crl_keras.data.schema import Metadata
 from crl_keras.errors import InputError
 from crl_keras.run_folder import RunFolder
 
@@ -177,14 +176,19 @@ class Calibrated:
 
     @classmethod
     def fit(
-        cls, metadata: Metadata, active: np.ndarray, residual: np.ndarray, angles: np.ndarray
+        cls,
+        design: str,
+        active: np.ndarray,
+        residual: np.ndarray,
+        angles: np.ndarray,
+        joints: Sequence[str],
     ) -> Calibrated:
         """By the benchmark's protocol, on poses that are independent of each other."""
-        errors, fit = np.empty(angles.shape), kind(metadata.design).fit
+        errors, fit = np.empty(angles.shape), kind(design).fit
         for held in folds(len(angles)):
             fitted = fit(np.delete(active, held, 0), np.delete(angles, held, 0))
             errors[held] = np.abs(fitted(active[held]) - angles[held])
-        return cls(list(metadata.block), fit(active, angles), Intervals.fit(residual, errors))
+        return cls(list(joints), fit(active, angles), Intervals.fit(residual, errors))
 
     def __call__(self, found: Mapping[str, Tensor], xp: Any = np) -> dict[str, Tensor]:
         """From the `latent` and the `residual`, the `angles` with their `low` and `high` ends."""

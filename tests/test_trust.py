@@ -106,7 +106,7 @@ def test_intervals_cover_nine_in_ten_of_easy_frames_and_of_hard_ones(design):
     random = np.random.default_rng(0)
     angles, residual = random.uniform(-1, 1, (5000, 2)), np.exp(random.normal(0, 0.6, 5000))
     latent = 3 * angles + 0.2 * residual[:, None] * random.standard_t(5, angles.shape)
-    fitted = Calibrated.fit(design, latent[:500], residual[:500], angles[:500])
+    fitted = Calibrated.fit(design, latent[:500], residual[:500], angles[:500], "ab")
     covered = (np.abs(fitted.angles(latent) - angles) <= fitted.intervals(residual))[500:]
     assert covered.mean() == pytest.approx(0.9, abs=0.025)
     for half in (residual[500:] < 1, residual[500:] > 1):

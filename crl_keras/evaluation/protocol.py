@@ -91,7 +91,13 @@ def evaluate(
         name: _scored(KernelRidge, name, labelled, outputs)
         for name in ("features", *earlier, "latent")
     }
-    fitted = Calibrated.fit(metadata, *(labelled[n] for n in ("active", "residual", "angles")))
+    fitted = Calibrated.fit(
+        metadata.design,
+        labelled["active"],
+        labelled["residual"],
+        labelled["angles"],
+        metadata.block,
+    )
     splits = {}
     for split, columns in outputs.items():
         estimated, angles = fitted.angles(columns["active"]), columns["angles"]

@@ -144,9 +144,8 @@ def _moving_camera(camera: str, views: np.ndarray, episodes: list[str]) -> list[
     if fixed.sum() > 0.05 * edges.sum() / (2 * len(views)):
         moved = edges[:, :, fixed].mean(axis=-1).min(axis=1) < 0.5
     if moved.mean() > 0.2:
-        return [
-            (f"Camera {camera} moves, during episodes or between them. Fix it, or name the other cameras with --cameras.", True)
-        ]
+        remedy = "Fix it in place, or name the other cameras with --cameras."
+        return [(f"Camera {camera} moves, during episodes or between them. {remedy}", True)]
     where = names.some(dict.fromkeys(np.array(episodes)[moved]))
     return [(f"Camera {camera} may have been moved or covered in {where}.", False)] * bool(where)
 
