@@ -98,17 +98,18 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
     return values
 
 
-def _read(layer: str, name: str, design: str, regime: str) -> list[str]:
-    """The flags of `NAME.flags`, then of `NAME.DESIGN.flags`, then of `NAME.DESIGN.REGIME.flags`.
+def _read(layer: str, name: str, chosen: flags.FlagValues) -> list[str]:
+    """The flags of `NAME.flags`, `NAME.DESIGN.flags`, and then that with `.PRESET` or `.REGIME`.
 
     A line `extends OTHER` stands for all of that regime's, preset's or method's flags.
     """
     found = []
-    for stem in (name, f"{name}.{design}", f"{name}.{design}.{regime}"):
+    designed = f"{name}.{chosen.design}"
+    for stem in (name, designed, f"{designed}.{chosen.preset}", f"{designed}.{chosen.regime}"):
         path = _FLAG_FILES / layer / f"{stem}.flags"
         for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
             if line.startswith("extends "):
-                found += _read(layer, line.removeprefix("extends "), design, regime)
+                found += _read(layer, line.removeprefix("extends "), chosen)
             elif line and not line.startswith("#"):
                 found.append(line)
     return found
@@ -122,7 +123,7 @@ def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> fl
     files = [f"--regime={ingested.REGIME}", f"--design={own.design}"] if own else []
     for layer in _LAYERS:
         values = parse(training_flags(), [*files, *arguments])
-        files += _read(layer, getattr(values, layer), values.design, values.regime)
+        files += _read(layer, getattr(values, layer), values)
     if own:
         files += ingested.flags(own, parse(training_flags(), files).flag_values_dict())
     return parse(training_flags(), [*files, *arguments])
