@@ -71,8 +71,10 @@ def test_panda_gym_can_draw_the_training_data_too(tmp_path):
     np.testing.assert_array_equal(frames["views"], world.render(frames["joints"]))
 
 
-def test_every_change_of_settings_or_regime_changes_the_folder(monkeypatch):
+def test_every_change_of_settings_or_regime_changes_the_folder(monkeypatch, tmp_path):
+    (tmp_path / "ranges.csv").write_text("joint,low,high\nlbr_iiwa_joint_1,0,1")
     changes = {
+        "urdf": {"urdf": "xarm/xarm6_robot.urdf", "ranges": str(tmp_path / "ranges.csv")},
         "causal": {"anchors": 8, "validation_anchors": 3, "test_poses": 5, "strength": 0.5},
         "partial_block": {"block": "2,4", "renderer": "panda_gym", "data_seed": 1},
         "embodied": {"episodes": 3, "validation_episodes": 3, "frames": 5, "off_target": 0.2},
