@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
 
 import numpy as np
@@ -184,10 +184,8 @@ class Calibrated:
         joints: Sequence[str],
     ) -> Calibrated:
         """By the benchmark's protocol, on poses that are independent of each other."""
-        errors, fit = np.empty(angles.shape), kind(design).fit
-        for held in folds(len(angles)):
-            fitted = fit(np.delete(active, held, 0), np.delete(angles, held, 0))
-            errors[held] = np.abs(fitted(active[held]) - angles[held])
+        fit = kind(design).fit
+        errors = np.abs(held_out(fit, active, angles) - angles)
         return cls(list(joints), fit(active, angles), Intervals.fit(residual, errors))
 
     def __call__(self, found: Mapping[str, Tensor], xp: Any = np) -> dict[str, Tensor]:
@@ -206,6 +204,16 @@ class Calibrated:
 def folds(count: int) -> list[np.ndarray]:
     """The rows of each of the contiguous stretches that cross-validation holds out in turn."""
     return np.array_split(np.arange(count), min(_FOLDS, count))
+
+
+def held_out(
+    fit: Callable[[np.ndarray, np.ndarray], Calibration], active: np.ndarray, angles: np.ndarray
+) -> np.ndarray:
+    """Each pose's angles, from a calibration that never saw that pose's stretch."""
+    estimates = np.empty(angles.shape)
+    for rows in folds(len(angles)):
+        estimates[rows] = fit(np.delete(active, rows, 0), np.delete(angles, rows, 0))(active[rows])
+    return estimates
 
 
 def missing(run: RunFolder) -> InputError:

@@ -13,7 +13,6 @@ import numpy as np
 
 from crl_keras import calibration as calibrations
 from crl_keras import images as image_arrays
-from crl_keras.calibration import Calibrated
 from crl_keras.data.schema import Columns
 from crl_keras.errors import UnfamiliarFramesWarning
 from crl_keras.run_folder import RunFolder
@@ -72,7 +71,8 @@ class Estimator:
 
     def estimate(self, images: Images) -> Estimate:
         """Their joint angles, each with an interval, and the marks of `unfamiliar`."""
-        self.require_calibration()
+        if self.calibrated is None:
+            raise calibrations.missing(self.run)
         found = self._apply(self.measure, images)
         return Estimate(**{field.name: found[field.name] for field in dataclasses.fields(Estimate)})
 
@@ -96,11 +96,6 @@ class Estimator:
             "unfamiliar": self.limits.exceeded(found),
             **{name: column.astype(np.float32) for name, column in angles.items()},
         }
-
-    def require_calibration(self) -> Calibrated:
-        if self.calibrated is None:
-            raise calibrations.missing(self.run)
-        return self.calibrated
 
     def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
         given = image_arrays.Given(images, self.run.record.metadata)

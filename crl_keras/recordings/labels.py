@@ -123,8 +123,7 @@ def calibrate(
     joints: list[str], active: np.ndarray, residual: np.ndarray, angles: np.ndarray
 ) -> tuple[Calibrated, np.ndarray]:
     """The calibration, and each frame's angles from one that never saw that frame's stretch."""
-    active, held_out = active.astype(float), np.empty(angles.shape)
-    for rows in calibration.folds(len(angles)):
-        held_out[rows] = _fit(np.delete(active, rows, 0), np.delete(angles, rows, 0))(active[rows])
+    active = active.astype(float)
+    held_out = calibration.held_out(_fit, active, angles)
     intervals = Intervals.fit(residual, np.abs(held_out - angles))
     return Calibrated(joints, _fit(active, angles), intervals), held_out
