@@ -66,6 +66,7 @@ def test_a_thousand_is_not_taken_for_one(tmp_path):
         ("frame,a,A\n0,1,2\n", "2 columns named"),
         ("frame,a,a_low\n0,1,2\n", "rename the joints"),
         ("frame,a\n0,9\n", "degrees or radians"),
+        ("frame,a,gripper\n0,1.5,80\n", "a could be in radians and gripper could not"),
         ("frame,a\n0,x\n", "0 columns of angles"),
     ],
 )

@@ -66,6 +66,8 @@ def read(path: pathlib.Path, joints: Sequence[str], unit: str) -> Labels:
         )
     if len(set(header := output_columns(joints))) < len(header):
         raise InputError(f"{path}: rename the joints, or `predict` would repeat a column's name.")
+    if unit == "auto":
+        sheet.check_one_unit(columns)
     frames, angles = sheet.counts("frame"), sheet.radians(columns, unit)
     rows = np.flatnonzero(~np.isnan(angles).any(axis=1))
     if not len(rows):

@@ -122,6 +122,22 @@ class Sheet:
             unit = "degrees" if largest > _MOST_RADIANS else "radians"
         return np.where(np.where(unstated, unit, stated) == "degrees", np.radians(values), values)
 
+    def check_one_unit(self, columns: Sequence[str]) -> None:
+        """Fails if, of columns whose unit must be guessed, only some are as large as degrees."""
+        headers = (self.header[self._place(column)] for column in columns)
+        sizes = {
+            name: np.nanmax(np.abs(self.numbers(name)), initial=0)
+            for name in headers
+            if without_unit(name)[1] == "auto"
+        }
+        small = [name for name, size in sizes.items() if 0 < size <= _MOST_RADIANS]
+        large = [name for name, size in sizes.items() if size >= _LEAST_DEGREES]
+        if small and large:
+            raise InputError(
+                f"In {self.path}, {names.some(small)} could be in radians and {names.some(large)} "
+                "could not. Name the joints with --joints, or their unit with --unit."
+            )
+
     def _place(self, column: str) -> int:
         places = _places(self.header, column)
         if len(places) != 1:
