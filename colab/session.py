@@ -46,9 +46,10 @@ def start(keep_on_drive: bool) -> None:
 
 
 def _install(cache: pathlib.Path) -> None:
-    # Past Python 3.11 PyBullet is compiled, which takes minutes. The cache keeps the result.
     print("Installing. The first time takes up to a quarter of an hour.")
     pip = ("pip", "install", "--quiet", f"--cache-dir={cache}")
+    # PyBullet is compiled, and must find NumPy then. The cache keeps the result.
+    _python(*pip, "--no-build-isolation", "pybullet")
     _python(*pip, str(PROJECT), *["tensorflow==2.20.*"] * has_tpu())
     if has_tpu():
         # Both packages own the folder `tensorflow`.

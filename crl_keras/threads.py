@@ -8,12 +8,8 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from typing import TypeVar
 
 import joblib
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Past this many, Python's own work between the batches is the limit.
 _MOST_THREADS = 8
@@ -28,7 +24,9 @@ def lanes() -> int:
     )
 
 
-def mapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def mapped[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map`, on a thread for each core. The first item goes alone, so that it can be traced."""
     items = iter(items)
     yield from map(function, itertools.islice(items, 1))
@@ -43,7 +41,7 @@ def mapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 @contextlib.contextmanager
-def ahead(items: Iterator[Item], count: int) -> Iterator[Iterator[Item]]:
+def ahead[Item](items: Iterator[Item], count: int) -> Iterator[Iterator[Item]]:
     """The same items, of which another thread starts at once to make `count` in advance."""
     pool = futures.ThreadPoolExecutor(1)
     pending = collections.deque(pool.submit(next, items, None) for _ in range(count))

@@ -47,7 +47,7 @@ class Dataset:
             cause = f"its description lacks {error}" if isinstance(error, KeyError) else error
             raise self._damaged(cause) from error
 
-    def frames(self, split: str, columns: Sequence[str]) -> Generator[Columns, None, None]:
+    def frames(self, split: str, columns: Sequence[str]) -> Generator[Columns]:
         """Yields the split's frames in order, in batches that hold only `columns`.
 
         Besides the schema's columns there is `record`, which counts the split's records.
