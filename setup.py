@@ -7,7 +7,8 @@ import setuptools
 
 HERE = pathlib.Path(__file__).parent
 (VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "crl_keras/__init__.py").read_text())
-FLAG_FOLDERS = [f"crl_keras.flags.{layer}" for layer in ("regime", "preset", "method")]
+LAYERS = ("regime", "preset", "method", "architecture")
+FLAG_FOLDERS = [f"crl_keras.flags.{layer}" for layer in LAYERS]
 
 setuptools.setup(
     name="crl-keras",

@@ -64,7 +64,7 @@ def step_against_matmul(data_dir: str) -> None:
     frames = inputs.Frames(dataset, "validation", settings.knowledge)
     ae1.adapt(frames.sample)
     table, size = (
-        frames.table(inputs.preparer(ae1.prepare)),
+        frames.table(inputs.preparer(ae1)),
         feasibility.poses_a_step(phase, metadata),
     )
     batches, variables = Batches(table, size, (0,), ae1.augmentation), ae1.trainable_variables

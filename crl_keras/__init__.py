@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from crl_keras.estimator import Estimator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(model_dir: str | os.PathLike[str]) -> Estimator:

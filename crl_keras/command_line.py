@@ -128,14 +128,19 @@ def _read(layer: str, name: str, chosen: flags.FlagValues) -> list[str]:
 
 
 def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> flags.FlagValues:
-    """Regime, then preset, then method, then `arguments`. A file may choose a later layer.
+    """Regime, preset, method, architecture, then `arguments`. A file may choose a later layer.
 
-    A dataset of one's `own` chooses the regime, and adds the flags that follow from its size.
+    A dataset of one's `own` chooses the regime and some defaults, and adds the flags that follow from its size.
     """
-    files = [f"--regime={ingested.REGIME}", f"--design={own.design}"] if own else []
+    files = ingested.choices(own) if own else []
     for layer in _LAYERS:
         values = parse(training_flags(), [*files, *arguments])
         files += _read(layer, getattr(values, layer), values)
+    values = parse(training_flags(), [*files, *arguments])
+    files += _read("architecture", values.architecture, values)
+    if values.architecture == "pretrained":
+        # Its trunk runs once for each frame, so `--corrupted` does that phase's work.
+        files.append(f"--phases={','.join(p for p in values.phases if p != 'harden')}")
     if own:
         files += ingested.flags(own, parse(training_flags(), files).flag_values_dict())
     return parse(training_flags(), [*files, *arguments])
@@ -161,6 +166,11 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
         name, own = ingested.find(folders.data_folder(given.data_dir), given.dataset)
         arguments = [*arguments, f"--dataset={name}"]
     values = _layered(arguments, own)
+    if values.design == "commands" and values.facts != "directions":
+        raise InputError(
+            f"--method={values.method} may not see commands, and this data has nothing else to "
+            "learn from. Use --method=directed."
+        )
     order = [phase for phase in settings.PHASES if phase in values.phases]
     if order != values.phases or {settings.PHASES[p] for p in order if p != "harden"} != {
         *settings.STAGES
@@ -203,8 +213,10 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
     for name in settings.PHASES.keys() - set(values.phases):
         unused |= {f"{name}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
     for phase in phases:
-        if values.design != "video" and values.facts != "anchors":
+        if values.design not in settings.MOVING and values.facts != "anchors":
             unused.add(f"{phase.name}_clip")
+        if values.design not in settings.MOVING or phase.schedule.clip == 1:
+            unused.add(f"{phase.name}_window")
         if values.design != "video" or phase.schedule.clip == 1:
             unused.add(f"{phase.name}_focus")
         if not phase.schedule.ramped:
@@ -218,10 +230,12 @@ def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[s
         }
     if values.regime == ingested.REGIME:
         unused |= {field.name for field in dataclasses.fields(settings.DataSettings)}
-    if not terms & {"stillness", "drift"}:
+    if "stillness" not in terms:
         unused.add("moving_joints")
     if values.architecture == "paper":
-        unused |= {"cells", "cell_width", "width", "features", "distractors"}
+        unused |= {"cells", "cell_width", "width", "features"}
+    if values.architecture != "pretrained":
+        unused.add("trunk_dir")
     return unused
 
 

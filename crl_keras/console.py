@@ -12,7 +12,7 @@ import tqdm
 
 
 def progress(description: str, total: int, unit: str, done: int = 0) -> tqdm.tqdm:
-    """A bar with the time left, which is sparing when it writes to a log file."""
+    """A bar with the time left, which is sparing in a log file, and unseen if it has no name."""
     interval = 0.2 if sys.stderr.isatty() else 20.0
     return tqdm.tqdm(
         desc=description,
@@ -21,6 +21,7 @@ def progress(description: str, total: int, unit: str, done: int = 0) -> tqdm.tqd
         unit=f" {unit}",
         mininterval=interval,
         maxinterval=60,
+        disable=not description,
     )
 
 

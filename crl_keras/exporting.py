@@ -12,31 +12,39 @@ from keras import ops
 
 from crl_keras import console, framing
 from crl_keras.data.schema import Crop
+from crl_keras.errors import InputError
 from crl_keras.estimator import Estimator
 from crl_keras.images import GREY_WEIGHTS
 from crl_keras.networks.base import Tensor
 
 
 def _view(frames: Tensor, crop: Crop, size: tuple[int, ...]) -> Tensor:
-    """What `framing.apply` makes of uint8 (N, height, width, 1 or 3) frames: (N, H, W)."""
-    whole = crop.is_whole and size == (crop.height, crop.width)
-    if whole and frames.shape[-1] == 1:
-        return frames[..., 0]
+    """What `framing.apply` makes of uint8 (N, height, width, 1 or 3) frames: (N, *size)."""
+    whole = crop.is_whole and size[:2] == (crop.height, crop.width)
+    if whole and frames.shape[-1] == size[-1]:
+        return frames
     box = ops.cast(frames[:, crop.top : crop.bottom, crop.left : crop.right], "float32")
-    grey = box[..., 0]
-    if frames.shape[-1] == 3:
+    if frames.shape[-1] > size[-1]:
         grey = ops.matmul(ops.reshape(box, (-1, 3)), np.array(GREY_WEIGHTS, "f")[:, None])
-        grey = ops.reshape(grey, (-1, *box.shape[1:3]))
+        box = ops.reshape(grey, (-1, *box.shape[1:3], 1))
     if not whole:
-        rows, columns = framing.boxes(crop, size, crop.height, crop.width)
+        rows, columns = framing.boxes(crop, size[:2], crop.height, crop.width)
+        planes = ops.transpose(box, (0, 3, 1, 2))
         for boxes in (columns - crop.left, rows - crop.top):
-            grey = ops.swapaxes(ops.matmul(grey, framing.matrix(boxes, grey.shape[2]).T), 1, 2)
-    return ops.cast(grey + framing.HALF, "uint8")
+            means = ops.matmul(planes, framing.matrix(boxes, planes.shape[3]).T)
+            planes = ops.swapaxes(means, 2, 3)
+        box = ops.transpose(planes, (0, 2, 3, 1))
+    return ops.cast(
+        ops.concatenate([box] * (size[-1] // box.shape[-1]), -1) + framing.HALF, "uint8"
+    )
 
 
 def inputs(estimator: Estimator, channels: int, poses: int | None) -> list[tf.TensorSpec]:
     """`images` for all cameras if they have one size, and otherwise `images_0` and so on."""
-    crops = estimator.run.record.metadata.recorded
+    metadata = estimator.run.record.metadata
+    crops = metadata.recorded
+    if channels == 1 and min(max(c.channels for c in crops), metadata.image_size[-1]) == 3:
+        raise InputError("This model was trained in colour, so it cannot take --channels=1.")
     shapes = [
         (crop.height, crop.width, channels or max(c.channels for c in crops)) for crop in crops
     ]
@@ -51,8 +59,8 @@ def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) 
     def serve(*images: Tensor) -> dict[str, Tensor]:
         cameras = images if len(images) > 1 else ops.unstack(images[0], axis=1)
         pairs = zip(cameras, metadata.recorded, strict=True)
-        views = ops.stack([_view(*pair, metadata.image_size[:2]) for pair in pairs], axis=1)
-        found = pipeline.checked({"views": views[..., None]})
+        views = ops.stack([_view(*pair, metadata.image_size) for pair in pairs], axis=1)
+        found = pipeline.checked({"views": views})
         angles = estimator.calibrated.in_float32()(found, ops) if estimator.calibrated else {}
         marks = estimator.limits.exceeded(found, ops)
         return {"latent": found["latent"], "unfamiliar": marks, **angles}

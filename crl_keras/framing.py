@@ -1,4 +1,4 @@
-"""From a camera's frames to the view that the networks see: crop, shrink, and turn grey.
+"""From a camera's frames to the view that the networks see: crop, shrink, and perhaps turn grey.
 
 Each pixel of the view is the mean of a box of whole pixels, so that the quick loop here and the
 matrices of an exported model give the same picture.
@@ -83,9 +83,41 @@ def _shrink(
             view[y, x] = np.int32((before[ends[x]] - before[starts[x]]) * shares[x] * share + HALF)
 
 
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _shrink_each(
+    lines: np.ndarray, channels: int, rows: np.ndarray, columns: np.ndarray, view: np.ndarray
+) -> None:
+    """Keeps the three colours apart, or gives all three a grey frame's level."""
+    first, width = columns[0, 0], columns[-1, 1] - columns[0, 0]
+    sums = np.empty(width * channels, np.uint32)
+    for y in range(len(rows)):
+        sums[:] = 0
+        for row in range(rows[y, 0], rows[y, 1]):
+            line = lines[row, first * channels : (first + width) * channels]
+            for n in range(len(sums)):
+                sums[n] += line[n]
+        for x in range(len(columns)):
+            start, end = columns[x, 0] - first, columns[x, 1] - first
+            share = 1 / ((end - start) * (rows[y, 1] - rows[y, 0]))
+            for colour in range(3):
+                total = 0
+                for n in range(start, end):
+                    total += sums[n * channels + min(colour, channels - 1)]
+                view[y, x, colour] = np.int32(total * share + HALF)
+
+
 def apply(frame: np.ndarray, crop: Crop, view: np.ndarray) -> None:
-    """Fills the uint8 (H, W) `view` from a uint8 (height, width, 1 or 3) `frame`."""
+    """Fills the uint8 (H, W, 1 or 3) `view` from a uint8 (height, width, 1 or 3) `frame`."""
     height, width, channels = frame.shape
+    if channels < min(crop.channels, view.shape[-1]):
+        raise InputError("its frames are grey, and this camera's were in colour.")
+    rows, columns = boxes(crop, view.shape[:2], height, width)
+    box = frame[rows[0, 0] : rows[-1, 1], columns[0, 0] : columns[-1, 1]]
+    if box.shape == view.shape:
+        view[:] = box
+        return
     lines = np.require(frame, requirements=["C", "W"]).reshape(height, -1)
-    rows, columns = boxes(crop, view.shape, height, width)
-    _shrink(lines, channels, rows, columns, view)
+    if view.shape[-1] == 3:
+        _shrink_each(lines, channels, rows, columns, view)
+    else:
+        _shrink(lines, channels, rows, columns, view.reshape(view.shape[:2], copy=False))

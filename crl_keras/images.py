@@ -19,6 +19,12 @@ def to_grey(colour: np.ndarray) -> np.ndarray:
     return np.round(colour @ np.array(GREY_WEIGHTS)).astype(np.uint8)[..., None]
 
 
+def coarse(views: np.ndarray, side: int = 128) -> np.ndarray:
+    """A quick look at (..., H, W, 1 or 3) views: grey or green, and about `side` pixels across."""
+    step = max(round(max(views.shape[-3:-1]) / side), 1)
+    return views[..., ::step, ::step, views.shape[-1] // 2]
+
+
 def gain(views: np.ndarray, usual: np.ndarray, step: int = 4) -> np.ndarray:
     """How much brighter (..., H, W) views are than `usual`, whatever is in front: (..., 1, 1)."""
     ratios = (views[..., ::step, ::step] + 1.0) / (usual[..., ::step, ::step] + 1)
@@ -53,6 +59,7 @@ class Given:
 
     def __init__(self, images: object, metadata: Metadata) -> None:
         self._size, recorded = metadata.image_size[:2], metadata.recorded
+        self._channels = metadata.image_size[2]
         count, height, width = len(recorded), recorded[0].height, recorded[0].width
         wanted = (
             f"(N, {count}, {height}, {width}, 1 or 3), that is (poses, cameras, H, W, channels)"
@@ -77,11 +84,13 @@ class Given:
             if array.ndim != 4 or array.shape[3] not in {1, 3}:
                 raise fault
             if array.shape[1:3] == self._size != (crop.height, crop.width):
-                crop = Crop.whole(*array.shape[1:])
+                crop = Crop.whole(*self._size, crop.channels)
             elif not (
                 crop.fits(*array.shape[1:3]) if metadata.crops else array.shape[1:3] == self._size
             ):
                 raise fault
+            if array.shape[3] < min(crop.channels, self._channels):
+                raise InputError("This model was trained in colour, so its images must be RGB.")
             self._crops.append(crop)
 
     def __len__(self) -> int:
@@ -89,16 +98,15 @@ class Given:
 
     def views(self, start: int, end: int) -> np.ndarray:
         """Those poses as the networks take them. With none, a blank one gives results a shape."""
-        views = np.zeros(
-            (max(min(end, len(self)) - start, 1), len(self._crops), *self._size), np.uint8
-        )
+        count, shape = max(min(end, len(self)) - start, 1), (*self._size, self._channels)
+        views = np.zeros((count, len(self._crops), *shape), np.uint8)
         for camera, (array, crop) in enumerate(zip(self._cameras, self._crops, strict=True)):
-            if array.shape[1:] == (*self._size, 1) and crop.is_whole:
-                views[: len(array[start:end]), camera] = array[start:end, ..., 0]
+            if array.shape[1:] == shape and crop.is_whole:
+                views[: len(array[start:end]), camera] = array[start:end]
                 continue
-            # Imported here so that grey views of the right size do not wait for Numba.
+            # Imported here so that views of the right shape do not wait for Numba.
             from crl_keras import framing
 
             for frame, view in zip(array[start:end], views[:, camera], strict=False):
                 framing.apply(frame, crop, view)
-        return views[..., None]
+        return views

@@ -99,3 +99,17 @@ def invariance(estimates: Tensor, contrast: Tensor, whole_batch: Average = undiv
         for values in (shared * ops.square(estimates - anchor), estimates, ops.square(estimates))
     )
     return ops.mean(spread / (ops.maximum(square - ops.square(mean), 0) + 1e-4))
+
+
+def commanded_move(estimates: Tensor, commanded: Tensor) -> Tensor:
+    """The latent is to move as it was told to: the variance of its error within each clip.
+
+    Taking each clip's mean out leaves only changes, so nothing says where a joint is.
+
+    Args:
+        estimates: (clips, frames, joints).
+        commanded: The same shape: the running sum of each joint's commands, or NaN if unknown.
+    """
+    error = estimates - ops.nan_to_num(commanded)
+    error -= ops.mean(error, axis=1, keepdims=True)
+    return ops.mean(ops.where(ops.isnan(commanded), 0.0, ops.square(error)))

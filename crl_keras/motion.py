@@ -1,4 +1,4 @@
-"""Losses on how codes move through an episode. `direction` and `travel` take the move's sign."""
+"""Losses on how codes move through an episode. None takes the direction of the move."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Motion:
     """
 
     def __init__(self, codes: Tensor, time: Tensor, moving: Tensor) -> None:
-        self._moving, self._time = moving, time - ops.mean(time, axis=1, keepdims=True)
+        self._moving = moving
         self._codes = codes - ops.mean(codes, axis=1, keepdims=True)
         progress = ops.power(time, _PACE)[..., None, None]
         progress -= ops.mean(progress, axis=1, keepdims=True)
@@ -35,24 +35,6 @@ class Motion:
         span = self._span[..., 0] / _PROGRESS_VARIANCE
         return _mean(span * ops.square(self._speed - 1), self._moving)
 
-    def direction(self, axes: Tensor, sign: Tensor, own: Tensor) -> Tensor:
-        """The (clips, K) `own` code is to travel 1 along its axis, the way that `sign` says.
-
-        Where the (clips,) sign is 0, either way will do.
-        """
-        along = ops.sum(self._velocity * axes, axis=-1)
-        sign = ops.cast(sign, along.dtype)[:, None]
-        progress = ops.where(ops.equal(sign, 0), ops.abs(along), sign * along)
-        return _mean(self._span[..., 0] / _PROGRESS_VARIANCE * ops.square(progress - 1), own)
-
-    def travel(self, axes: Tensor, sign: Tensor, own: Tensor, length: Tensor) -> Tensor:
-        """The same, but by the (clips,) `length` and at an even pace, kept in every frame."""
-        along = ops.sum(ops.sum(self._codes * axes, axis=-1) * own[:, None], axis=-1)
-        either = ops.sign(ops.sum(along * self._time, axis=1))
-        sign = ops.where(ops.equal(sign, 0), either, ops.cast(sign, along.dtype))
-        missed = along - (sign * length)[:, None] * self._time
-        return ops.mean(ops.square(missed)) / _PROGRESS_VARIANCE
-
     def straightness(self) -> Tensor:
         """It is to do so along a line, at whatever pace."""
         heading = (self._velocity / self._speed[..., None])[:, None]
@@ -61,10 +43,6 @@ class Motion:
     def stillness(self) -> Tensor:
         """The other codes are to stay where they are. The root forgives a few large slips."""
         return _mean(ops.sqrt(_spread(self._codes) + 0.01), 1 - self._moving)
-
-    def drift(self) -> Tensor:
-        """The same without the root, which leaves more of the effort to the hardest joint."""
-        return _mean(_spread(self._codes), 1 - self._moving)
 
     def axis(self, axes: Tensor) -> Tensor:
         """Turns the (K, size) unit `axes` along the moves. It leaves the codes alone."""

@@ -79,9 +79,9 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: {cause}.")
         with self.reading(_RECORD) as stored:
             version = stored["format_version"]
-            if version != FORMAT_VERSION:
+            if version not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
-                    f"{self.path} has format version {version}, and this release reads "
+                    f"{self.path} has format version {version}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade crl-keras."
                 )
             self.record = Record.from_json(stored)
@@ -121,7 +121,8 @@ class RunFolder:
     def objections(self) -> list[str]:
         """Why the run has not identified the joints. There are none if it may have found any."""
         failed = all(found["verdict"] == "failed" for found in self.findings["verdicts"])
-        lost = ["No coordinate follows an environment of its own on held-out data."] * failed
+        own = "commands" if self.record.metadata.design == "commands" else "an environment"
+        lost = [f"No coordinate follows {own} of its own on held-out data."] * failed
         return list(self.record.metadata.problems) or lost
 
     def warning(self) -> list[str]:

@@ -10,7 +10,7 @@ import crl_keras
 from crl_keras.data import schema
 from crl_keras.settings import STAGES, Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass

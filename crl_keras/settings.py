@@ -18,15 +18,19 @@ from crl_keras.errors import InputError
 STAGES = ("ae1", "ldr", "ae2")
 
 # What the two classes of each of the LDR's logits are: the sides of a pair of interventions, an
-# intervention and the observational data, or the halves of each episode.
-DESIGNS = ("paired", "unpaired", "video")
+# intervention and the observational data, the halves of each episode, or the frames before and
+# after a joint is told to rise.
+DESIGNS = ("paired", "unpaired", "video", "commands")
+# Those with a pair of interventions on each joint take Eq. 9, and the others Eq. 10.
+ELEMENTWISE = ("paired", "commands")
+MOVING = ("video", "commands")
 _STILLS, _BLOCKS = ("paired", "unpaired"), ("unpaired", "video")
 
 # What training may be told beyond environments and episodes.
 FACTS = {
     "none": "nothing more",
     "anchors": "which poses share an anchor and differ in one joint alone",
-    "directions": "which way each episode's move went",
+    "directions": "how each joint was told to move",
 }
 
 # The length at which an episode is cut off (Appendix C.1).
@@ -61,14 +65,10 @@ TERMS = {
     "invariance": Term(
         "ae1", "the spread of what an anchor's poses share", ("paired",), "head", "anchors"
     ),
+    "commanded_move": Term("ae1", "the head's distance from the commanded move", MOVING, "head"),
     "displacement": Term("ae1", "a moving code's distance from unit speed", ("video",), "head"),
-    "direction": Term(
-        "ae1", "a code's distance from the commanded move", ("video",), "head", "directions"
-    ),
-    "travel": Term("ae1", "a code's distance from its episode's move", ("video",), "head"),
     "straightness": Term("ae1", "a moving code's distance from a line", ("video",), "head"),
     "stillness": Term("ae1", "the spread of the other codes", ("video",), "head"),
-    "drift": Term("ae1", "the variance of the other codes", ("video",), "head"),
     "axis": Term("ae1", "the part of a code's move that its scalar misses", ("video",), "head"),
     "clean_features": Term("harden", "the change in Y when the image is corrupted"),
     "clean_head": Term("harden", "the change in the head's estimates when it is"),
@@ -77,22 +77,13 @@ TERMS = {
     "encoder_fit": Term("ae2", "the distance of the active block from a guess made of the logits"),
     "decoder_fit": Term("ae2", "the error of AE2's decoder when it is given that guess"),
     "feature_reconstruction": Term("ae2", "AE2's reconstruction loss", source="paper"),
-    "sparsity": Term("ae2", "the sparsity loss of Eq. 9, lambda", ("paired",), "paper"),
+    "sparsity": Term("ae2", "the sparsity loss of Eq. 9, lambda", ELEMENTWISE, "paper"),
     "block_sparsity": Term("ae2", "the block sparsity loss of Eq. 10, lambda", _BLOCKS, "paper"),
     "scale": Term("ae2", "the scale loss of Eq. 10, lambda_s", _BLOCKS, "paper"),
     "logit_reconstruction": Term("ae2", "the change in the LDR's logits after a pass through AE2"),
 }
 _OVER_BATCHES = {"invariance", "sparsity", "block_sparsity", "scale"}
-_OVER_CLIPS = {
-    "invariance",
-    "displacement",
-    "direction",
-    "travel",
-    "straightness",
-    "stillness",
-    "drift",
-    "axis",
-}
+_OVER_CLIPS = {"invariance", "commanded_move", "displacement", "straightness", "stillness", "axis"}
 
 
 def _flag(default: Any, doc: str, **limits: Any) -> Any:
@@ -124,6 +115,9 @@ class DataSettings:
     off_target: float = _flag(
         0.05, "Most radians that other joints are sent.", low=0.0, high=1.5, designs=("video",)
     )
+    logged_frames: int = _flag(
+        12_000, "Training frames.", low=40, high=1_200_000, designs=("commands",)
+    )
     urdf: str = _flag("kuka_iiwa/model.urdf", "A file, or one that PyBullet ships.", regime="urdf")
     ranges: str = _flag("", "A table of the joints to move: joint, low, high.", regime="urdf")
     test_poses: int = _flag(1000, "Poses in `calibration` and each test split.", low=4, high=10_000)
@@ -149,13 +143,17 @@ class Knowledge:
 class NetworkSettings:
     """The three networks. `paper` has the fixed sizes of Tables 15 to 17."""
 
-    architecture: str = _flag("compact", "The networks.", choices=("compact", "paper"))
-    cells: int = _flag(24, "Compact AE1: 8 x 8 cells read from each view.", low=8, high=256)
-    cell_width: int = _flag(64, "Compact AE1: width of the cell network.", low=4, high=1024)
-    width: int = _flag(128, "Compact networks: width of other hidden layers.", low=4, high=2048)
-    features: int = _flag(64, "Compact AE1: size of the features Y.", low=4, high=1024)
-    distractors: int = _flag(
-        0, "Compact AE1: other episodes' objects' cells added.", low=0, high=64, designs=("video",)
+    architecture: str = _flag(
+        "compact",
+        "The networks. Recorded video takes `pretrained`.",
+        choices=("compact", "pretrained", "paper"),
+    )
+    cells: int = _flag(24, "AE1: cells read from each view.", low=8, high=256)
+    cell_width: int = _flag(64, "AE1: width of the cell network.", low=4, high=1024)
+    width: int = _flag(128, "Width of other hidden layers.", low=4, high=2048)
+    features: int = _flag(64, "AE1: size of the features Y.", low=4, high=1024)
+    corrupted: float = _flag(
+        0.0, "Share of the training frames that AE1 sees only with faults.", low=0.0, high=1.0
     )
     moving_joints: int = _flag(
         1, "Head: joints that an episode drives.", low=1, high=2, designs=("video",)
@@ -186,6 +184,7 @@ class Schedule:
         256, "Images (ae1), poses a contrast (ldr) or poses (others) a step.", low=2, high=65_536
     )
     clip: int = _flag(1, "Frames drawn from one episode or anchor.", low=1, high=MOST_FRAMES)
+    window: int = _flag(0, "Frames within which a clip lies; 0 is its whole episode.", low=0)
     focus: float = _flag(
         0.0,
         "Share of the steps, at the end, that favour subtle moves.",
@@ -246,6 +245,7 @@ class Placement:
     data_dir: str = _flag("", "Holds the datasets. Default: TFDS's folder.")
     model_dir: str = _flag("", "The run folder. Default: under runs/, named after the settings.")
     reuse_from: str = _flag("", "A run whose stages are copied wherever their settings match.")
+    trunk_dir: str = _flag("", "Holds the pretrained trunk's weights. Default: downloads them.")
     checkpoint_seconds: float = _flag(20.0, "Seconds of training between checkpoints.", low=0.0)
     strategy: str = _flag(
         "auto", "For tf.distribute.", choices=("auto", "single", "mirrored", "multi_worker", "tpu")

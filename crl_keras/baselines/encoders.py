@@ -1,4 +1,4 @@
-"""Baselines on our compact encoder, with AE1's own schedule, and PCA."""
+"""Baselines on our own encoder, with AE1's own schedule, and PCA."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import numpy as np
 from keras import layers, ops
 from sklearn import decomposition
 
-from crl_keras import losses
+from crl_keras import losses, networks
 from crl_keras.baselines.task import Task
-from crl_keras.networks import compact, heads
+from crl_keras.networks import heads
 from crl_keras.networks.base import AE1, Tensor
 from crl_keras.training import inputs, terms
 
@@ -86,9 +86,15 @@ def _train(
     count, frames = len(metadata.joints), task.frames()
     if head is None:
         sizes = dataclasses.replace(sizes, features=count)
-    ae1 = compact.ae1(sizes, metadata.image_shape, head(count) if head else None)
+    # The paper's networks are too slow to train again for each baseline.
+    ae1 = networks.new_ae1(
+        dataclasses.replace(sizes, architecture=sizes.architecture.replace("paper", "compact")),
+        metadata.image_shape,
+        head(count) if head else None,
+        task.settings.placement.trunk_dir,
+    )
     ae1.adapt(frames.sample)
-    table = frames.table(inputs.preparer(ae1.prepare))
+    table = frames.table(inputs.preparer(ae1), sizes.corrupted)
     if "angles" in weights:
         table["angles"] = task.angles(frames)
     schedule = task.settings.phases[0].schedule

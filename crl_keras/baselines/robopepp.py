@@ -19,8 +19,9 @@ from crl_keras import losses
 from crl_keras.baselines.task import Task
 from crl_keras.data.schema import Columns
 from crl_keras.networks.base import Tensor, Tensors
+from crl_keras.pipeline import Batched
 from crl_keras.settings import Phase, Schedule
-from crl_keras.training import inputs, storage
+from crl_keras.training import storage
 
 _PATCH, _TARGETS, _MOMENTUM, _REFINEMENTS = 16, 4, 0.996, 4
 # Appendix D.4's epochs of tuning, for each share of the labels.
@@ -179,7 +180,7 @@ def robopepp(task: Task, share: float) -> keras.Model:
     """Trains with the true angles of a `share` of the training poses: 0.01, 0.05, 0.1 or 1."""
     size = SIZES.get(task.settings.preset, SIZES["default"])
     frames = task.frames()
-    table = frames.table(inputs.preparer(lambda views: {"views": views}))
+    table = frames.table(Batched(dict, 64))
     encoder = task.kept("ijepa", lambda: _pretrain(task, size, table))
     keras.utils.set_random_seed(task.settings.seed)
     # The frames are in no particular order, and batches count a table's rows by its first column.

@@ -46,26 +46,29 @@ class Split:
         random = regime.random_stream(self.seed, self.name, index)
         world = regime.scene(self.cameras, tuple(name for name, _, _ in self.ranges))
         environment = index % len(self.targets)
-        poses, direction = self._episode(world, list(self.targets[environment]), random)
+        targets = list(self.targets[environment])
+        poses, signs = self._episode(world, targets, random)
         if self.frames == 1:
             rows = random.integers(len(poses), size=1)
         else:
             rows = at_most(len(poses), self.frames)
+        commands = np.diff(rows, prepend=np.nan)[:, None] * signs
         return {
             "name": f"{self.name}_{index}",
             "views": regime.views(world, self.renderer, poses[rows]),
             "frame_index": rows.astype(np.int32),
             "environment": np.full(len(rows), environment, np.int32),
             "side": np.full(len(rows), schema.UNPAIRED, np.int32),
-            "direction": np.full(len(rows), direction, np.int32),
+            "direction": np.full(len(rows), signs[targets[0]], np.int32),
+            **({"commands": commands.astype(np.float32)} if len(targets) > 1 else {}),
             "joints": poses[rows].astype(np.float32),
         }
 
     def _episode(
         self, world: Scene, targets: list[int], random: np.random.Generator
-    ) -> tuple[np.ndarray, int]:
-        """Poses that touch nothing, and the sign of the first target's move."""
-        low, high = np.clip([ends for _, *ends in self.ranges], *world.limits().T[..., None]).T
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Poses that touch nothing, and the sign of each target's move, with 0 for other joints."""
+        low, high = world.allowed(self.ranges).T
         while True:
             start, far = random.uniform(low, high, (2, len(low)))
             goal = np.clip(start + self.off_target * random.uniform(-1, 1, len(low)), low, high)
@@ -76,7 +79,7 @@ class Split:
                 continue
             poses = world.drive(start, goal, MOST_FRAMES, _TOLERANCE)
             if poses is not None:
-                return poses, int(np.sign(goal - start)[targets[0]])
+                return poses, np.sign(goal - start) * np.isin(np.arange(len(low)), targets)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +92,8 @@ class Video:
 
     def metadata(self, data: DataSettings) -> schema.Metadata:
         joints = tuple(tables.EPISODE_RANGES)
+        # One `direction` says all there is to say only where an episode drives one joint.
+        several = len(self.targets[0]) > 1
         return schema.Metadata(
             grouping="episode",
             **regime.camera_metadata(self.cameras),
@@ -96,7 +101,7 @@ class Video:
             paired=(),
             joints=joints,
             block=tuple(joint for joint in joints if any(joint in t for t in self.targets)),
-            optional_columns=("direction", "joints"),
+            optional_columns=("direction", *["commands"] * several, "joints"),
         )
 
     def splits(self, data: DataSettings) -> list[Split]:

@@ -36,6 +36,11 @@ def record(metadata: schema.Metadata) -> tfds.features.FeaturesDict:
 
     optional = {
         "direction": column(np.int32, "Sign of the commanded move: 1, -1, or 0 if unknown."),
+        "commands": column(
+            np.float32,
+            "How far each joint was told to move since the frame before; NaN if there is none.",
+            len(metadata.block),
+        ),
         "joints": column(np.float32, "True angles, radians.", len(metadata.joints)),
     }
     shape = (None, *metadata.image_shape)

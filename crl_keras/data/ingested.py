@@ -16,6 +16,7 @@ import tfds_builders
 from crl_keras import folders
 from crl_keras.data import schema
 from crl_keras.errors import InputError
+from crl_keras.settings import ELEMENTWISE
 
 REGIME = "own"
 
@@ -78,6 +79,16 @@ def find(data_dir: folders.Path, dataset: str) -> tuple[str, schema.Metadata]:
         raise InputError(f"{file} is missing, damaged or not from `ingest`: {error}") from error
 
 
+def choices(metadata: schema.Metadata) -> list[str]:
+    """The flags that come before every flag file: what suits this kind of data."""
+    return [
+        f"--regime={REGIME}",
+        f"--design={metadata.design}",
+        *["--method=directed"] * ("directions" in metadata.facts),
+        *["--architecture=pretrained"] * (metadata.image_size[-1] == 3),
+    ]
+
+
 def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     """What a dataset's size changes in the flags of its `preset` and method.
 
@@ -89,7 +100,7 @@ def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     # In whole clips for two cameras and eight replicas.
     batch = preset["ae1_batch_size"]
     found.append(f"--ae1_batch_size={min(48 * math.ceil(batch * share**0.5 / 48), batch)}")
-    if metadata.design != "paired":
+    if metadata.design not in ELEMENTWISE:
         found.append(f"--latent_size={len(metadata.contrasts) + _NUISANCE}")
     return found
 

@@ -1,7 +1,8 @@
 """The record and the metadata that every dataset shares (docs/datasets.md).
 
-A record is a group of frames that belong together: an anchor with its interventions, or an episode.
-Render workers import this module, so the TFDS side of the schema is in `features`.
+A record is a group of frames that belong together: an anchor with its interventions, an episode, or
+a few seconds of a command log. Render workers import this module, so the TFDS side of the schema is
+in `features`.
 """
 
 from __future__ import annotations
@@ -13,13 +14,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Named arrays with a row for each frame.
 Columns = dict[str, "np.ndarray"]
 
 MOST_ENVIRONMENTS = 64
 OBSERVATIONAL = "observational"
+# Frames in a record of a command log.
+FRAMES_A_RECORD = 40
 # The `side` of a frame whose environment is not half of a pair.
 UNPAIRED = -1
 
@@ -54,20 +57,24 @@ class Metadata:
     """What a dataset's numbers refer to.
 
     Attributes:
-        grouping: What a record's frames share: an "anchor", an "episode", or "none".
+        grouping: What a record's frames share: an "anchor", an "episode", a command "log", or
+            "none".
         cameras: A name for each view.
         image_size: Height, width and channels of a view.
         environments: The names that the `environment` column indexes.
         paired: The environments that have two sides. The i-th intervenes on the i-th joint.
         joints: A name for each column of `joints`.
-        block: The joints that some environment intervenes on. Training knows only how many.
-        optional_columns: Which of "direction" and "joints" the records hold.
+        block: The joints that are intervened on. Training knows only how many, unless it sees
+            their `commands`, which has a column for each.
+        optional_columns: Which of "direction", "commands" and "joints" the records hold.
         dependent: The joints that move when another is intervened on. Training never sees this.
         crops: If the dataset was ingested, one for each camera.
         problems: What `ingest` found that keeps the data from identifying the joints.
         notes: What else it found that may cost accuracy.
         training_frames: How many frames it put in `train`.
         checksum: Of the records that it wrote.
+        lag: Frames by which it found the arm to follow its commands, if it could tell. The
+            column `commands` allows for it.
     """
 
     grouping: str
@@ -84,22 +91,28 @@ class Metadata:
     notes: tuple[str, ...] = ()
     training_frames: int = 0
     checksum: int = 0
+    lag: int | None = None
 
     @property
     def design(self) -> str:
         """One of `settings.DESIGNS`."""
-        return "video" if self.grouping == "episode" else "paired" if self.paired else "unpaired"
+        stills = "paired" if self.paired else "unpaired"
+        return {"episode": "video", "log": "commands"}.get(self.grouping, stills)
 
     @property
     def facts(self) -> set[str]:
         """The values of `--facts` that the records can supply."""
+        if self.design == "commands":
+            return {"directions"}
         anchors = self.grouping == "anchor" and self.design == "paired" and not self.dependent
         directions = self.design == "video" and "direction" in self.optional_columns
         return {"none", *["anchors"] * anchors, *["directions"] * directions}
 
     @property
     def contrasts(self) -> tuple[str, ...]:
-        """The environments that have a score difference: a logit of the LDR each."""
+        """What has a score difference, and a logit of the LDR: environments, or a log's joints."""
+        if self.design == "commands":
+            return self.block
         return self.paired or tuple(name for name in self.environments if name != OBSERVATIONAL)
 
     @property
@@ -122,10 +135,10 @@ class Metadata:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Metadata:
-        if stored["format_version"] != FORMAT_VERSION:
+        if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"it has format version {stored['format_version']}, "
-                f"and this release reads {FORMAT_VERSION}"
+                f"and this release reads up to {FORMAT_VERSION}"
             )
         found: dict[str, Any] = {
             name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()

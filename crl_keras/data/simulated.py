@@ -3,6 +3,7 @@
 from crl_keras.data import episodes, regime, stills
 from crl_keras.simulator import tables
 from crl_keras.simulator.cameras import SIDE_CAMERA, TWO_CAMERAS
+from crl_keras.sources.simulator import babbling
 
 _JOINTS = list(tables.EPISODE_RANGES)
 
@@ -19,5 +20,6 @@ REGIMES: dict[str, regime.Regime] = {
     "panda_embodied_multi": episodes.Video(
         tuple(zip(_JOINTS, _JOINTS[2:] + _JOINTS[:2], strict=True)), TWO_CAMERAS
     ),
+    "panda_babbling": babbling.Babbling(TWO_CAMERAS),
     "panda_urdf": stills.AnyRobot(),
 }

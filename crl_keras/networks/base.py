@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from crl_keras.images import GREY_WEIGHTS
 from crl_keras.losses import Tensor
 from crl_keras.networks.background import Background, Exposure
 
@@ -17,14 +18,18 @@ Tensors = Mapping[str, Tensor]
 
 
 class AE1(keras.Model):
-    """Stage 1: uint8 images (N, cameras, H, W, 1) to features Y (N, *feature_shape), and back.
+    """Stage 1: uint8 images (N, cameras, H, W, 1 or 3) to features Y (N, *feature_shape).
 
     Encoding has two steps. `prepare` has nothing to learn, so training applies it once to each
     frame and keeps only its result; `encode` does the rest. A `head` is one of those in `heads`.
     """
 
-    # Poses to encode at once.
-    inference_batch = 128
+    # Poses to prepare at once, and to encode at once.
+    preparing_batch, inference_batch = 64, 128
+    # XLA fuses `prepare`'s passes over each image, which repays its compiling from so many frames.
+    fewest_compiled: float = 40_000
+    # The still scene is watched at this fraction of the views' size.
+    scene_shrink = 1
 
     def __init__(
         self,
@@ -36,7 +41,9 @@ class AE1(keras.Model):
         super().__init__(**kwargs)
         self.image_shape = tuple(image_shape)
         self.feature_shape = tuple(feature_shape)
-        self.background = Background(image_shape)
+        self.background = Background(
+            (image_shape[0], *(size // self.scene_shrink for size in image_shape[1:3]), 1)
+        )
         self.head = head
         if head:
             head.build((None, math.prod(feature_shape)))
@@ -53,14 +60,33 @@ class AE1(keras.Model):
     def flat(self, features: Tensor) -> Tensor:
         return ops.reshape(features, (-1, math.prod(self.feature_shape)))
 
+    def load_pretrained(self, folder: str) -> None:
+        """Takes any weights that it does not learn from `folder`, or else from their usual place."""
+
+    def scene(self, images: Tensor) -> Tensor:
+        """The uint8 grey views that `background` is given."""
+        if images.shape[-1] == 1 and self.scene_shrink == 1:
+            return images
+        pixels = ops.reshape(ops.cast(images, "float32"), (-1, *images.shape[2:]))
+        if self.scene_shrink > 1:
+            pixels = ops.average_pool(pixels, self.scene_shrink)
+        if images.shape[-1] == 3:
+            pixels = ops.conv(pixels, np.array(GREY_WEIGHTS, "f").reshape(1, 1, 3, 1))
+        return ops.reshape(
+            ops.cast(pixels + 0.5, "uint8"), (-1, images.shape[1], *pixels.shape[1:])
+        )
+
     def adapt(self, images: np.ndarray) -> None:
         """Learns the background from a sample of training images."""
-        self.background.adapt(images)
+        parts = (self.scene(images[at : at + 16]) for at in range(0, len(images), 16))
+        self.background.adapt(np.concatenate([ops.convert_to_numpy(part) for part in parts]))
 
     def prepare(self, images: Tensor) -> dict[str, Tensor]:
         """What `encode` takes, and how far each view's scene has changed (`mismatch`)."""
-        light = self.background.exposure(images)
-        return self.extract(images, light) | {"mismatch": self.background.mismatch(images, light)}
+        scene = self.scene(images)
+        light = self.background.exposure(scene)
+        read = images if self.image_shape[-1] == 3 else scene
+        return self.extract(read, light) | {"mismatch": self.background.mismatch(scene, light)}
 
     def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
         """The part of the images that `encode` reads."""
@@ -74,7 +100,7 @@ class AE1(keras.Model):
         raise NotImplementedError
 
     def decode(self, features: Tensor) -> Tensor:
-        """Images (N, cameras, H, W, 1), on a scale from 0 to 1."""
+        """Images (N, *image_shape), on a scale from 0 to 1."""
         raise NotImplementedError
 
     def encoder_variables(self) -> list[keras.Variable]:

@@ -13,7 +13,7 @@ from keras import layers, ops
 
 from crl_keras.data.schema import Metadata
 from crl_keras.networks.base import Tensor
-from crl_keras.settings import NetworkSettings
+from crl_keras.settings import MOVING, NetworkSettings
 
 _CODE_SIZE = 8
 _SINKHORN_STEPS, _SINKHORN_GAIN = 10, 4.0
@@ -138,6 +138,6 @@ class MotionHead(Head):
 
 def head(metadata: Metadata, settings: NetworkSettings) -> Head:
     count = len(metadata.contrasts)
-    if metadata.design == "video":
+    if metadata.design in MOVING:
         return MotionHead(count, settings.moving_joints)
     return PairHead(count) if metadata.design == "paired" else UnpairedHead(count)

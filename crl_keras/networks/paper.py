@@ -77,7 +77,7 @@ class PaperAE1(AE1):
 
 
 def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
-    return PaperAE1(image_shape, head, name="ae1")
+    return PaperAE1((*image_shape[:3], 1), head, name="ae1")
 
 
 def ldr(settings: NetworkSettings, features: np.ndarray, contrasts: int) -> keras.Model:

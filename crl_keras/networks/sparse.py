@@ -23,14 +23,14 @@ from crl_keras.networks.tiles import CELL, MARGIN, TILE
 _WINDOW = 12
 # Inference averages over these corners of the window; training draws one for each step.
 _CORNERS = ((1, 1), (1, 3), (3, 1), (3, 3))
-_FREQUENCIES = np.pi * np.array([0.5, 1.0, 2.0, 4.0], np.float32)
-_PLACE_FEATURES = 2 + 4 * len(_FREQUENCIES)
+FREQUENCIES = np.pi * np.array([0.5, 1.0, 2.0, 4.0], np.float32)
+_PLACE_FEATURES = 2 + 4 * len(FREQUENCIES)
 # For each view of a training step: busy cells that are hidden from the encoder for the decoder to
 # fill in, and cells drawn from anywhere, which teach it where the arm is not.
 _HIDDEN, _PROBES = 4, 2
 
 
-def _stack(
+def stack(
     name: str, inputs: int, widths: Sequence[int], activation: str, last: str = "linear"
 ) -> keras.Model:
     hidden = [layers.Dense(width, activation) for width in widths[:-1]]
@@ -75,16 +75,16 @@ class SparseAE1(AE1):
         self.grid = self.rows * self.columns
         places = self.cameras * _PLACE_FEATURES
         pooled, glanced = 3 * cell_width, self.cameras * cell_width
-        self.glance = _stack("glance", _WINDOW**2 + places, (cell_width,) * 2, "relu", "relu")
-        self.context = _stack("context", glanced, (width, glanced), "silu")
-        self.cell_code = _stack("cell_code", cell_width, (cell_width,), "linear")
-        self.study = _stack("study", cell_width, (pooled,), "linear")
+        self.glance = stack("glance", _WINDOW**2 + places, (cell_width,) * 2, "relu", "relu")
+        self.context = stack("context", glanced, (width, glanced), "silu")
+        self.cell_code = stack("cell_code", cell_width, (cell_width,), "linear")
+        self.study = stack("study", cell_width, (pooled,), "linear")
         self.normalise = layers.LayerNormalization(name="normalise")
         self.normalise.build((None, self.cameras * pooled))
-        self.trunk = _stack("trunk", self.cameras * pooled, (width, width, width, features), "silu")
-        self.view_code = _stack("view_code", features, (self.cameras * width,), "linear")
-        self.place_code = _stack("place_code", places, (width,), "linear")
-        self.painter = _stack("painter", width, (width, 2 * CELL**2), "relu")
+        self.trunk = stack("trunk", self.cameras * pooled, (width, width, width, features), "silu")
+        self.view_code = stack("view_code", features, (self.cameras * width,), "linear")
+        self.place_code = stack("place_code", places, (width,), "linear")
+        self.painter = stack("painter", width, (width, 2 * CELL**2), "relu")
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}
@@ -122,9 +122,6 @@ class SparseAE1(AE1):
 
     def training_features(self, batch: Tensors) -> Tensor:
         tiles, places = self._pick(batch, batch["order"][..., _HIDDEN:])
-        if "other_tiles" in batch:
-            tiles = ops.concatenate([tiles, batch["other_tiles"]], axis=2)
-            places = ops.concatenate([places, batch["other_places"]], axis=2)
         return self._encode(self._windows(tiles, places, batch["corner"][0]), places.shape[-1])
 
     def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
@@ -167,7 +164,7 @@ class SparseAE1(AE1):
         position = (
             2 * (ops.cast(ops.stack([corner[0], corner[1]]), "float32") + origins) / extent - 1
         )
-        angles = ops.reshape(position[..., None] * _FREQUENCIES, (self.grid, -1))
+        angles = ops.reshape(position[..., None] * FREQUENCIES, (self.grid, -1))
         table = ops.concatenate([2 * position, ops.sin(angles), ops.cos(angles)], axis=-1)
         blocks = np.eye(self.cameras, dtype="float32")[:, None, :, None]
         return ops.reshape(table[None, :, None] * blocks, (self.cameras * self.grid, -1))

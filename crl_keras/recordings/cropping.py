@@ -12,9 +12,8 @@ from crl_keras import framing
 from crl_keras.data.schema import Crop
 from crl_keras.errors import InputError
 from crl_keras.images import gain
-from crl_keras.recordings.recording import Recording
 
-# Episodes whose first frames are compared. With fewer than the least, nothing is cut off.
+# Moments that are compared. With fewer than the least, nothing is cut off.
 SURVEYED, _LEAST_SURVEYED = 96, 24
 _THUMBNAIL, _CHANGE = 64, 40
 # The share of changed pixels that may lie past each side of the box, before its margin is added.
@@ -55,23 +54,22 @@ def _around_change(whole: Crop, thumbnails: np.ndarray, least: int) -> Crop:
 
 
 def choose(
-    sample: Iterable[Recording], typed: Sequence[str], most: int
+    sample: Iterable[Sequence[np.ndarray]], typed: Sequence[str], most: int
 ) -> tuple[tuple[Crop, ...], tuple[int, int]]:
     """Each camera's crop, and the height and width of the views, which are at `most` this.
 
-    `typed` is --crop. "auto" keeps whatever differs between the episodes' first frames.
+    `typed` is --crop. "auto" keeps whatever differs within the `sample` of the cameras' frames.
     """
     wholes: list[Crop] = []
     thumbnails = []
-    for recording in sample:
-        frames = [next(source.frames([0])) for source in recording.cameras.values()]
+    for frames in sample:
         wholes = wholes or [Crop.whole(*frame.shape) for frame in frames]
         if list(typed) != ["auto"]:
             break
-        small = np.empty((len(frames), _THUMBNAIL, _THUMBNAIL), np.uint8)
+        small = np.empty((len(frames), _THUMBNAIL, _THUMBNAIL, 1), np.uint8)
         for frame, view in zip(frames, small, strict=True):
             framing.apply(frame, Crop.whole(*frame.shape), view)
-        thumbnails.append(small)
+        thumbnails.append(small[..., 0])
     crops, boxes = wholes, parse(typed)
     if thumbnails:
         cameras = zip(wholes, np.swapaxes(thumbnails, 0, 1), strict=True)

@@ -13,10 +13,11 @@ import numpy as np
 
 from crl_keras.data import schema
 from crl_keras.images import CHANGE, gain
+from crl_keras.method import commands
 from crl_keras.recordings import names
 from crl_keras.recordings.records import Record
 
-_FEWEST_EPISODES, _FEWEST_STILLS = 20, 100
+_FEWEST_EPISODES, _FEWEST_STILLS, _FEWEST_LOGGED = 20, 100, 300
 # Records whose glimpses are kept, of all classes together and at least of each.
 _KEPT, _KEPT_OF_A_CLASS = 768, 32
 # A step between neighbours of this share of a view's mean level is an edge.
@@ -38,6 +39,7 @@ class Evidence:
         self._frames: collections.Counter[tuple[int, int]] = collections.Counter()
         self._kept: dict[tuple[int, int], list[Record]] = collections.defaultdict(list)
         self._stride: dict[tuple[int, int], int] = collections.defaultdict(lambda: 1)
+        self._commands: list[np.ndarray] = []
         self._changes: list[tuple[str, np.ndarray]] = []
 
     def add(self, record: Record) -> None:
@@ -51,18 +53,24 @@ class Evidence:
                 self._stride[kind] *= 2
         self._records[kind] += 1
         self._frames[kind] += len(record)
-        if len(record) > 1 or self._video:
+        told = record.columns.get("commands")
+        if told is not None:
+            self._commands.append(told.copy())
+        # An arm that was told to rest may well look frozen.
+        if self._video or (len(record) > 1 and (told is None or told[1:].any())):
             self._changes.append((record.episode.name, record.change))
 
     def findings(self) -> list[Finding]:
         kept = [record for records in self._kept.values() for record in records]
         glimpses = np.array([record.glimpse for record in kept])
         frozen = list(self._frozen())
-        found = [*self._amounts(), *frozen]
+        found = [*(self._logged() if self._commands else self._amounts()), *frozen]
         episodes = [record.episode.name for record in kept]
         for index, camera in enumerate(self._metadata.cameras):
-            found += _moving_camera(camera, glimpses[:, ::2, index], episodes)
-        if any(fatal for _, fatal in frozen):
+            moved = _moving_camera(camera, glimpses[:, ::2, index], episodes)
+            # Commands can be checked on held-out footage, which shows if such a move did harm.
+            found += [(text, fatal and not self._commands) for text, fatal in moved]
+        if self._commands or any(fatal for _, fatal in frozen):
             return found
         classes = np.repeat(np.arange(len(self._kept)), list(map(len, self._kept.values())))
         if self._video:
@@ -72,6 +80,23 @@ class Evidence:
                 ("The environments do not differ: nothing in a picture tells which.", True)
             )
         return found
+
+    def _logged(self) -> Iterator[Finding]:
+        told, joints = np.concatenate(self._commands), self._metadata.block
+        if len(told) < _FEWEST_LOGGED:
+            yield (
+                f"There is too little footage: {len(told)} frames were kept, and at least "
+                f"{_FEWEST_LOGGED} are needed. Film the arm moving for several minutes.",
+                True,
+            )
+            return
+        twins = commands.twins(commands.moves(commands.running_sum(told), commands.stretches(told)))
+        for group in twins:
+            yield (
+                f"The commands of {' and '.join(joints[index] for index in group)} are nearly the "
+                "same, so those joints cannot be told apart. Move them independently.",
+                sum(map(len, twins)) == len(joints),
+            )
 
     def _amounts(self) -> Iterator[Finding]:
         metadata, count = self._metadata, len(self._metadata.contrasts)

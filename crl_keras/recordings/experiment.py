@@ -47,14 +47,20 @@ class _Columns:
     fault: Callable[[int, str], InputError]
 
 
-def _from_table(source: Source, path: pathlib.Path, fields: Mapping[str, str]) -> _Columns:
-    sheet = spreadsheet.read(path, "episode", fields["environment"] or "environment")
+def _listed(source: Source, sheet: spreadsheet.Sheet) -> list[int]:
+    """The place in the source of each row's episode."""
     indices = []
     for row, name in enumerate(sheet.text("episode")):
         index = source.find(name)
         if index is None:
             raise sheet.fault(row, f"{source.path} has no single episode named {name!r}.")
         indices.append(index)
+    return indices
+
+
+def _from_table(source: Source, path: pathlib.Path, fields: Mapping[str, str]) -> _Columns:
+    sheet = spreadsheet.read(path, "episode", fields["environment"] or "environment")
+    indices = _listed(source, sheet)
     text = {role: sheet.text(f or role) for role, f in fields.items() if f or sheet.has(role)}
     return _Columns(indices, text, sheet.fault)
 
@@ -69,7 +75,8 @@ def _from_fields(source: Source, fields: Mapping[str, str]) -> _Columns:
             f"table with --episodes. It has {names.some(source.fields, 40)}."
             if source.fields
             else f"{source.path} has no {TABLE}. Write one with the columns episode and "
-            "environment, and put it there or name it with --episodes."
+            "environment, and put it there or name it with --episodes. Or give each episode a "
+            "commands.csv."
         )
 
     def fault(row: int, cause: str) -> InputError:
@@ -92,6 +99,21 @@ def _coded(columns: _Columns, role: str) -> list[int]:
     return values
 
 
+def _check_size(source: Source) -> None:
+    if len(source.episodes) > MOST_EPISODES:
+        raise InputError(f"{source.path} has more episodes than the limit, {MOST_EPISODES:,}.")
+
+
+def free(source: Source, table: pathlib.Path | None) -> Experiment:
+    """Episodes whose commands say what was done: all, or those that the `table` lists."""
+    _check_size(source)
+    indices = list(range(len(source.episodes)))
+    if table:
+        indices = sorted(set(_listed(source, spreadsheet.read(table, "episode", alone=True))))
+    episodes = [Episode(i, source.episodes[i], 0, 0, schema.UNPAIRED) for i in indices]
+    return Experiment("commands", (schema.OBSERVATIONAL,), episodes, [])
+
+
 def read(
     source: Source, table: pathlib.Path | None, fields: Mapping[str, str], design: str
 ) -> Experiment:
@@ -104,8 +126,7 @@ def read(
             empty name stands for that word itself, if there is such a one.
         design: One of `settings.DESIGNS`, or "auto".
     """
-    if len(source.episodes) > MOST_EPISODES:
-        raise InputError(f"{source.path} has more episodes than the limit, {MOST_EPISODES:,}.")
+    _check_size(source)
     if table is None and source.path.is_dir():
         table = next((p for p in source.path.iterdir() if p.name.casefold() == TABLE), None)
     columns = _from_table(source, table, fields) if table else _from_fields(source, fields)

@@ -2,46 +2,57 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import io
+import math
 import pathlib
 import shutil
 import tempfile
 import warnings
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import joblib
+import numpy as np
 
-from crl_keras import console, folders, runtime
+from crl_keras import console, folders, runtime, threads
 from crl_keras.data import ingested, schema
 from crl_keras.errors import InputError
 from crl_keras.images import at_most
-from crl_keras.recordings import cropping, diagnosis, names, records
+from crl_keras.recordings import cropping, names, records
 from crl_keras.recordings.experiment import Experiment
+from crl_keras.recordings.recording import Timeline
 from crl_keras.recordings.records import Record
 from crl_keras.recordings.sources.base import Source
+from crl_keras.settings import MOVING
+from crl_keras.sources.recordings import lag, preview, stretches
+from crl_keras.sources.recordings.logs import Commands
+from crl_keras.sources.recordings.splits import Splits
 
 MOST_CAMERAS = 16
-# One record in ten of each class is held out, up to this many.
-_HELD_OUT = 100
 # With fewer episodes than this, starting other processes takes longer than it saves.
 _FEWEST_FOR_WORKERS = 100
+# The most pixels on a view's side, and its channels. Video is for the pretrained trunk.
+_VIDEO_VIEW, _STILL_VIEW = (256, 3), (128, 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `ingest` of these names."""
+    """The flags of `ingest` of these names. `joints` is how many there should be, or 0."""
 
     cameras: Sequence[str]
     crop: Sequence[str]
-    size: int
+    size: int | None
     frames: int
     joints: int
     workers: int
+
+
+def _timelines(
+    source: Source, indices: Sequence[int], cameras: Sequence[str]
+) -> Iterator[Timeline]:
+    return (recording.select(cameras).timeline() for recording in source.recordings(indices))
 
 
 def _describe(source: Source, experiment: Experiment, options: Options) -> schema.Metadata:
@@ -53,71 +64,107 @@ def _describe(source: Source, experiment: Experiment, options: Options) -> schem
     cameras = tuple(options.cameras or found.values())
     if len(cameras) > MOST_CAMERAS:
         raise InputError(f"The limit is {MOST_CAMERAS} cameras. Choose some with --cameras.")
-    sample = (recording.select(cameras) for recording in source.recordings(surveyed))
-    crops, size = cropping.choose(sample, options.crop, options.size)
+    # A staged episode starts from a pose of its own. A logged one passes through many.
+    looks = (
+        math.ceil(3 * cropping.SURVEYED / len(surveyed)) if experiment.design == "commands" else 1
+    )
+    sample = (
+        frames
+        for timeline in _timelines(source, surveyed, cameras)
+        for frames in timeline.frames(at_most(len(timeline), looks))
+    )
+    most, channels = _VIDEO_VIEW if experiment.design in MOVING else _STILL_VIEW
+    crops, size = cropping.choose(sample, options.crop, options.size or most)
     contrasts = tuple(name for name in experiment.environments if name != schema.OBSERVATIONAL)
     return schema.Metadata(
         grouping="episode" if experiment.design == "video" else "none",
         cameras=cameras,
-        image_size=(*size, 1),
+        image_size=(*size, channels),
         environments=experiment.environments,
         paired=contrasts if experiment.design == "paired" else (),
         joints=contrasts,
         block=contrasts,
         optional_columns=("direction",) * any(episode.direction for episode in experiment.episodes),
         crops=crops,
+        notes=tuple(experiment.notes),
     )
 
 
-class _Splits:
-    """Deals the records out as they come, and completes the metadata once it has seen them all."""
+def _with_commands(
+    metadata: schema.Metadata, source: Source, experiment: Experiment, commands: Commands
+) -> schema.Metadata:
+    def footage(places: Sequence[int]) -> Iterator[Timeline]:
+        return _timelines(source, [experiment.episodes[p].index for p in places], metadata.cameras)
 
-    def __init__(
-        self, metadata: schema.Metadata, experiment: Experiment, evidence: diagnosis.Evidence
-    ) -> None:
-        self.metadata, self._experiment, self._evidence = metadata, experiment, evidence
-        self.validation: list[dict[str, Any]] = []
-
-    def train(self, made: Iterable[list[Record]]) -> Iterator[dict[str, Any]]:
-        counts: collections.Counter[tuple[int, int]] = collections.Counter()
-        frames = checksum = 0
-        # The latest is kept back, in case nothing else is held out.
-        waiting: list[dict[str, Any]] = []
-        with console.progress("Ingesting", len(self._experiment.episodes), "episodes") as bar:
-            for found in made:
-                for record in found:
-                    self._evidence.add(record)
-                    kind = (record.episode.environment, record.episode.side)
-                    labels = repr(dataclasses.astuple(record.episode)[2:]).encode()
-                    checksum = zlib.crc32(labels, zlib.crc32(record.columns["views"], checksum))
-                    held, place = divmod(counts[kind], 10)
-                    counts[kind] += 1
-                    if place == 1 and held < _HELD_OUT:
-                        self.validation.append(record.columns)
-                    else:
-                        yield from waiting
-                        waiting, frames = [record.columns], frames + len(record)
-                bar.update()
-        if counts.total() < 2:
-            raise InputError("There is only one episode. Training needs at least two.")
-        if self.validation:
-            yield from waiting
-        else:
-            self.validation = waiting
-        findings = self._evidence.findings()
-        self.metadata = dataclasses.replace(
-            self.metadata,
-            problems=tuple(text for text, fatal in findings if fatal),
-            notes=(*self._experiment.notes, *(text for text, fatal in findings if not fatal)),
-            training_frames=frames,
-            checksum=checksum,
+    found, notes = lag.find(footage, commands.steps, metadata.crops)
+    if found is None:
+        notes.append(
+            "The pictures show no sign of following the commands, so no lag could be found and 0 "
+            "is assumed. Do the logs belong to these videos?"
         )
+    return dataclasses.replace(
+        metadata,
+        grouping="log",
+        joints=commands.joints,
+        block=commands.joints,
+        optional_columns=("commands",),
+        notes=(*metadata.notes, *commands.notes, *notes),
+        lag=found,
+    )
+
+
+def _staged(
+    source: Source, experiment: Experiment, metadata: schema.Metadata, options: Options
+) -> Generator[Record]:
+    episodes = experiment.episodes
+    recordings = source.recordings([episode.index for episode in episodes])
+    jobs = (
+        joblib.delayed(records.make)(
+            episode, found.select(metadata.cameras), metadata, options.frames
+        )
+        for episode, found in zip(episodes, recordings, strict=True)
+    )
+    backend = "loky" if len(episodes) >= _FEWEST_FOR_WORKERS else "threading"
+    workers = joblib.Parallel(
+        options.workers or -1, backend, return_as="generator", max_nbytes=None
+    )
+    # Started now, so that the workers decode while TensorFlow loads.
+    made = workers(jobs)
+
+    def each() -> Generator[Record]:
+        with (
+            contextlib.closing(made),
+            console.progress("Ingesting", len(episodes), "episodes") as bar,
+        ):
+            for found in made:
+                yield from found
+                bar.update()
+
+    return each()
+
+
+def _logged(
+    source: Source, experiment: Experiment, metadata: schema.Metadata, commands: Commands
+) -> Generator[Record]:
+    timelines = _timelines(source, [e.index for e in experiment.episodes], metadata.cameras)
+
+    def parts() -> Iterator[stretches.Part]:
+        for episode, timeline, steps in zip(
+            experiment.episodes, timelines, commands.steps, strict=True
+        ):
+            done = bar.n
+            for part in stretches.parts(episode, timeline, steps, metadata):
+                yield part
+                bar.update(done + min(int(part[2][-1]), len(steps.values)) - bar.n)
+            bar.update(done + len(steps.values) - bar.n)
+
+    with console.progress("Ingesting", sum(len(s.values) for s in commands.steps), "frames") as bar:
+        yield from threads.mapped(lambda part: records.record(*part), parts())
 
 
 def _store(
-    data_dir: pathlib.Path, name: str, version: str, splits: _Splits, made: Iterable[list[Record]]
+    data_dir: pathlib.Path, name: str, version: str, splits: Splits, made: Iterable[Record]
 ) -> None:
-    # Imported only now, so that the workers decode while TensorFlow loads.
     runtime.start()
     import tensorflow_datasets as tfds
 
@@ -141,7 +188,8 @@ def _store(
                 file = pathlib.Path(template.sharded_filepath(shard_index=0, num_shards=1))
                 return shards.described(template, {file: shards.write_file(self.info, file, found)})
 
-            both = [written("train", splits.train(made)), written("validation", splits.validation)]
+            both = [written("train", splits.train(made))]
+            both += [written("validation", splits.validation())]
             self.info.set_splits(tfds.core.SplitDict(both))
             self.info.metadata.update(splits.metadata.to_json())
 
@@ -152,34 +200,44 @@ def _store(
 
 
 def write(
-    source: Source, experiment: Experiment, data_dir: folders.Path, name: str, options: Options
+    source: Source,
+    experiment: Experiment,
+    commands: Commands | None,
+    data_dir: folders.Path,
+    name: str,
+    options: Options,
 ) -> tuple[str, schema.Metadata]:
     """Returns `NAME:VERSION` of the new dataset, and its description."""
-    metadata, episodes = _describe(source, experiment, options), experiment.episodes
-    recordings = source.recordings([episode.index for episode in episodes])
-    jobs = (
-        joblib.delayed(records.make)(
-            episode, found.select(metadata.cameras), metadata, options.frames
-        )
-        for episode, found in zip(episodes, recordings, strict=True)
-    )
-    backend = "loky" if len(episodes) >= _FEWEST_FOR_WORKERS else "threading"
-    workers = joblib.Parallel(
-        options.workers or -1, backend, return_as="generator", max_nbytes=None
-    )
-    splits = _Splits(metadata, experiment, diagnosis.Evidence(metadata, options.joints))
+    metadata = _describe(source, experiment, options)
+    if commands:
+        metadata = _with_commands(metadata, source, experiment, commands)
+        made = _logged(source, experiment, metadata, commands)
+    else:
+        made = _staged(source, experiment, metadata, options)
+    # The dataset is made aside and put in place whole, so a failure leaves nothing. It is made on
+    # the data folder's own disk, since video takes gigabytes.
+    beside = data_dir if isinstance(data_dir, pathlib.Path) else None
+    if beside:
+        beside.mkdir(parents=True, exist_ok=True)
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),
-        contextlib.closing(workers(jobs)) as made,
-        tempfile.TemporaryDirectory() as scratch,
+        contextlib.closing(made),
+        tempfile.TemporaryDirectory(dir=beside, prefix=folders.PARTIAL_PREFIX) as scratch,
+        tempfile.TemporaryFile(dir=beside) as spool,
     ):
-        # The dataset is made aside and put in place whole, so a failure leaves nothing.
         version = f"{max(ingested.versions(data_dir, name), default=0) + 1}.0.0"
+        splits, folder = (
+            Splits(metadata, options.joints, spool),
+            pathlib.Path(scratch, name, version),
+        )
         _store(pathlib.Path(scratch), name, version, splits, made)
+        first = next(_timelines(source, [experiment.episodes[0].index], metadata.cameras))
+        shown = np.array(splits.shown)[at_most(len(splits.shown), preview.VIEWS)]
+        preview.save(folder / preview.FILE, next(first.frames([0])), shown, metadata)
         with folders.locked(data_dir / name):
             folders.remove_leftovers(data_dir / name)
             if folders.has_dataset(data_dir / name / version):
                 raise InputError(f"Another command has just written {name}:{version}. Repeat this.")
             with folders.replacing(data_dir / name / version) as placed:
-                shutil.move(pathlib.Path(scratch, name, version), placed)
+                shutil.move(folder, placed)
     return f"{name}:{version}", splits.metadata

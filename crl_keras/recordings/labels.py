@@ -15,9 +15,6 @@ from crl_keras.errors import InputError
 from crl_keras.recordings import footage, names, spreadsheet
 
 FEWEST_FRAMES, MOST_JOINTS = 20, 64
-# Columns of a log that are not joints.
-_OTHER = {"", "frame", "index", "unnamed: 0", "t", "time", "timestamp", "seconds", "episode"}
-_OTHER |= {"time (s)", "time [s]", "time_s", "time_ms", "frame_index", "episode_index"}
 # Ridge penalties for each labelled frame. The first leaves a term out.
 _PENALTIES = (1e6, 0.1, 0.003)
 
@@ -56,9 +53,7 @@ def output_columns(joints: Sequence[str]) -> list[str]:
 def read(path: pathlib.Path, joints: Sequence[str], unit: str) -> Labels:
     """With no `joints` named, they are all columns of numbers but the frame and the time."""
     sheet = spreadsheet.read(path, "frame")
-    columns = list(joints) or [
-        name for name in sheet.header if names.key(name) not in _OTHER and sheet.is_numeric(name)
-    ]
+    columns = list(joints) or sheet.joints()
     joints = [spreadsheet.without_unit(name)[0] for name in columns]
     if not 0 < len(joints) <= MOST_JOINTS:
         raise InputError(

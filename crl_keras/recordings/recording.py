@@ -86,10 +86,10 @@ class Timeline:
     def views(
         self, indices: Sequence[int] | np.ndarray, crops: Sequence[Crop], size: Sequence[int]
     ) -> Iterator[np.ndarray]:
-        """What the networks see, in uint8 batches (N, cameras, H, W, 1)."""
+        """What the networks see, in uint8 batches (N, cameras, *size)."""
         frames = self.frames(indices)
         for start in range(0, len(indices), BATCH):
-            shape = (min(BATCH, len(indices) - start), len(crops), *size[:2])
+            shape = (min(BATCH, len(indices) - start), len(crops), *size)
             batch = np.empty(shape, np.uint8)
             for views, pictures in zip(batch, itertools.islice(frames, len(batch)), strict=True):
                 cameras = zip(self.sources, pictures, crops, views, strict=True)
@@ -98,7 +98,7 @@ class Timeline:
                         framing.apply(picture, crop, view)
                     except InputError as error:
                         raise InputError(f"{source.name}: {error}") from error
-            yield batch[..., None]
+            yield batch
 
 
 def _pictures(folder: pathlib.Path) -> list[pathlib.Path]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crl_keras.data import schema
-from crl_keras.images import CHANGE, at_most
+from crl_keras.images import CHANGE, at_most, coarse
 from crl_keras.recordings.experiment import Episode
 from crl_keras.recordings.recording import Recording
 
@@ -24,7 +24,7 @@ class Record:
     """A record of the schema, and what `diagnosis` needs of it.
 
     Attributes:
-        glimpse: Its first, middle and last frames at half size, uint8 (3, cameras, H / 2, W / 2).
+        glimpse: Its first, middle and last frames, small and grey: uint8 (3, cameras, H, W).
         change: For each camera, the most pixels in which a frame differs from the first, as a
             share of the view.
     """
@@ -57,11 +57,15 @@ def _move(views: np.ndarray) -> np.ndarray:
     )
 
 
-def _record(episode: Episode, views: np.ndarray, indices: np.ndarray, directed: bool) -> Record:
+def record(
+    episode: Episode, views: np.ndarray, indices: np.ndarray, more: schema.Columns
+) -> Record:
+    """From the `views` at those `indices` of the episode, and any `more` columns."""
     labels = {"environment": episode.environment, "side": episode.side}
-    labels |= {"direction": episode.direction} if directed else {}
     columns = {name: np.full(len(views), value, np.int32) for name, value in labels.items()}
-    shown = views[[0, len(views) // 2, -1], ..., 0].astype(np.uint16)
+    small = coarse(views)
+    height, width = (size // 2 * 2 for size in small.shape[2:])
+    shown = small[[0, len(views) // 2, -1], :, :height, :width].astype(np.uint16)
     glimpse = sum(shown[..., y::2, x::2] for y in (0, 1) for x in (0, 1)) // 4
     return Record(
         episode,
@@ -70,9 +74,10 @@ def _record(episode: Episode, views: np.ndarray, indices: np.ndarray, directed: 
             "views": schema.compress(views, 1),
             "frame_index": indices,
             **columns,
+            **more,
         },
         np.asarray(glimpse, np.uint8),
-        _changed(views, 0).max(axis=0),
+        _changed(small, 0).max(axis=0),
     )
 
 
@@ -84,9 +89,14 @@ def make(
     indices = at_most(len(timeline), _LOOKS * frames if video else MOST_STILLS)
     views = np.concatenate(list(timeline.views(indices, metadata.crops, metadata.image_size)))
     if video:
-        move = _move(views)
+        move = _move(coarse(views))
         groups = [move[at_most(len(move), frames)]]
     else:
         groups = np.array_split(np.arange(len(views)), -(-len(views) // _STILLS_A_RECORD))
-    directed = "direction" in metadata.optional_columns
-    return [_record(episode, views[rows], indices[rows], directed) for rows in groups]
+    more = {
+        name: np.full(len(views), episode.direction, np.int32) for name in metadata.optional_columns
+    }
+    return [
+        record(episode, views[rows], indices[rows], {name: c[rows] for name, c in more.items()})
+        for rows in groups
+    ]

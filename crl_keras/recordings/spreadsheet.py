@@ -27,6 +27,9 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,. '][0-9]{3})+")
 _UNIT = re.compile(r"(.+?)(?:[ _/]+|\s*[(\[]|(?=°))(°|deg(?:rees?)?|rad(?:ians?)?)[)\]]?", re.I)
 # No joint goes past the first in radians, and none stays within it in degrees.
 _MOST_RADIANS, _LEAST_DEGREES = 7.0, 15.0
+# Columns of a log that are not joints.
+_OTHER = {"", "frame", "index", "unnamed: 0", "t", "time", "timestamp", "seconds", "episode"}
+_OTHER |= {"time (s)", "time [s]", "time_s", "time_ms", "frame_index", "episode_index"}
 UNITS = ("auto", "degrees", "radians")
 
 
@@ -82,6 +85,10 @@ class Sheet:
         cells = [cell for cell in self.text(column) if cell.casefold() not in _MISSING]
         numbers = sum(bool(re.fullmatch(r"\W?[0-9.,]+([eE]\W?[0-9]+)?\W*", c)) for c in cells)
         return 2 * numbers > len(cells)
+
+    def joints(self) -> list[str]:
+        """The columns of numbers that count neither frames nor time."""
+        return [n for n in self.header if names.key(n) not in _OTHER and self.is_numeric(n)]
 
     def numbers(self, column: str) -> np.ndarray:
         values = np.empty(len(self.rows))
@@ -155,8 +162,11 @@ def _places(header: Sequence[str], column: str) -> list[int]:
     ]
 
 
-def read(path: pathlib.Path, *required: str) -> Sheet:
-    """The header is the first row that, split one way or another, has the `required` columns."""
+def read(path: pathlib.Path, *required: str, alone: bool = False) -> Sheet:
+    """The header is the first row that, split one way or another, has the `required` columns.
+
+    It must have two columns or more, unless one may stand `alone`.
+    """
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MOST_BYTES:
@@ -171,13 +181,13 @@ def read(path: pathlib.Path, *required: str) -> Sheet:
         rows = ([_cell(cell) for cell in row] for row in reader)
         try:
             for header in itertools.islice(rows, _PREAMBLE):
-                if len(header) > 1 and all(_places(header, name) for name in required):
+                if (len(header) > 1 or alone) and all(_places(header, name) for name in required):
                     return _sheet(path, header, [(row, reader.line_num) for row in rows])
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     raise InputError(
         f"{path} needs a header with the column{'s' * (len(required) > 1)} "
-        f"{' and '.join(required)}{' and others' * (len(required) == 1)}, separated by commas, "
+        f"{' and '.join(required)}{' and others' * (len(required) == 1 and not alone)}, separated by commas, "
         "semicolons or tabs."
     )
 

@@ -1,4 +1,4 @@
-"""Runs an estimator over a recording of any length, decoding while it computes."""
+"""Reads a recording of any length, decoding while its views are being used."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ _AHEAD_BYTES = 2**27
 
 @contextlib.contextmanager
 def views(
-    timeline: Timeline, indices: np.ndarray, metadata: Metadata
+    timeline: Timeline, indices: np.ndarray, metadata: Metadata, verb: str = "Estimating"
 ) -> Iterator[Iterator[np.ndarray]]:
-    """Yields the batches of `Timeline.views`, with a thread decoding each camera."""
+    """Yields the batches of `Timeline.views`, with a thread decoding each camera.
+
+    Progress is shown under the `verb`, unless that is empty.
+    """
     count = max(_AHEAD_BYTES // (BATCH * math.prod(metadata.image_shape)), 2)
     with contextlib.ExitStack() as stack:
         cameras = [
@@ -33,7 +36,7 @@ def views(
         ]
 
         def joined() -> Iterator[np.ndarray]:
-            with console.progress("Estimating", len(indices), "frames") as bar:
+            with console.progress(verb, len(indices), "frames") as bar:
                 for parts in zip(*cameras, strict=True):
                     yield np.concatenate(parts, axis=1)
                     bar.update(len(parts[0]))

@@ -28,12 +28,14 @@ def _address(figure: Figure) -> str:
 
 @_plain_text
 def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
-    """(rows, columns, H, W) images on a scale from 0 to 1."""
-    height, width = images.shape[2:]
+    """(rows, columns, H, W, 1 or 3) images on a scale from 0 to 1."""
+    height, width = images.shape[2:4]
     figure = Figure(figsize=(1.35 * len(columns), 1.35 * len(rows)))
     axes = figure.add_axes((0, 0, 1, 1))
-    spaced = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0.5)
-    axes.imshow(np.block([list(row) for row in spaced]), cmap="gray", vmin=0, vmax=1)
+    spaced = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=0.5)
+    axes.imshow(
+        np.vstack([np.hstack(row) for row in spaced.clip(0, 1)]), cmap="gray", vmin=0, vmax=1
+    )
     axes.set_xticks((np.arange(len(columns)) + 0.5) * (width + 2), [*map(_wrapped, columns)])
     axes.set_yticks((np.arange(len(rows)) + 0.5) * (height + 2), rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

@@ -12,12 +12,13 @@ from crl_keras.data import reading, schema
 from crl_keras.images import evenly
 from crl_keras.pipeline import Pipeline
 from crl_keras.report import figures
+from crl_keras.settings import MOVING
 
 _SHOWN_FRAMES = 4
 
 
 def _first_of_each(dataset: reading.Dataset) -> dict[tuple[str, int], np.ndarray]:
-    """By environment and side, the views (frames, cameras, H, W) of its first training record."""
+    """By environment and side, the views (frames, *image_shape) of its first training record."""
     metadata = dataset.metadata
     count = len(metadata.environments) + len(metadata.paired)
     found: dict[tuple[str, int], tuple[int, list[np.ndarray]]] = {}
@@ -27,7 +28,7 @@ def _first_of_each(dataset: reading.Dataset) -> dict[tuple[str, int], np.ndarray
         for views, environment, side, record in frames:
             first, kept = found.setdefault((metadata.environments[environment], side), (record, []))
             if record == first:
-                kept.append(views[..., 0] / 255)
+                kept.append(views / 255)
             elif len(found) == count:
                 break
     return {kind: np.array(kept) for kind, (_, kept) in found.items()}
@@ -36,7 +37,7 @@ def _first_of_each(dataset: reading.Dataset) -> dict[tuple[str, int], np.ndarray
 def interventions(dataset: reading.Dataset, environments: Sequence[str]) -> str:
     """The first observational pose, and the first in each of `environments`: one anchor's."""
     metadata, found = dataset.metadata, _first_of_each(dataset)
-    blank = np.full((1, *metadata.image_shape[:-1]), 0.5)
+    blank = np.full((1, *metadata.image_shape), 0.5)
     sides = {0: "side 0\n", 1: "side 1\n"} if metadata.paired else {schema.UNPAIRED: ""}
     anchor = (schema.OBSERVATIONAL, schema.UNPAIRED)
     grid = [
@@ -51,16 +52,20 @@ def interventions(dataset: reading.Dataset, environments: Sequence[str]) -> str:
 
 
 def _episodes(dataset: reading.Dataset) -> str:
-    """Each environment's first episode, one a column, from the first camera."""
+    """Each environment's first episode, one a column, from the first camera; or a log's start."""
     found = _first_of_each(dataset)
     columns = [views[evenly(len(views), _SHOWN_FRAMES), 0] for views in found.values()]
     labels = ["start", *[""] * (_SHOWN_FRAMES - 2), "end"]
+    if dataset.metadata.design == "commands":
+        (views,) = found.values()
+        shown = views[evenly(len(views), _SHOWN_FRAMES)].swapaxes(0, 1)
+        return figures.image_grid(shown, dataset.metadata.cameras, labels)
     return figures.image_grid(np.swapaxes(columns, 0, 1), labels, [name for name, _ in found])
 
 
 def samples(dataset: reading.Dataset) -> str:
     """Something of every environment."""
-    if dataset.metadata.design == "video":
+    if dataset.metadata.design in MOVING:
         return _episodes(dataset)
     return interventions(dataset, dataset.metadata.contrasts)
 
@@ -84,9 +89,10 @@ def reconstructions(
     """Labelled rows of uint8 images, and what each stage makes of the last of them."""
     *_, views = rows.values()
     decoded = pipeline.batched(pipeline.reconstructions)({"views": views})
-    images = np.array([*(row / 255 for row in rows.values()), decoded["ae1"], decoded["ae2"]])
+    shown = (*(row / 255 for row in rows.values()), decoded["ae1"], decoded["ae2"])
+    images = np.array(np.broadcast_arrays(*shown))
     return figures.image_grid(
-        images.reshape(len(images), -1, *views.shape[2:4]),
+        images.reshape(len(images), -1, *views.shape[2:]),
         [*rows, "AE1", "AE1 and AE2"],
         list(metadata.cameras) * len(views),
     )

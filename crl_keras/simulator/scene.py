@@ -112,6 +112,10 @@ class Scene:
         """The URDF's lowest and highest angles, (joints, 2)."""
         return np.array([self._client.getJointInfo(self._body, j)[8:10] for j in self._moving])
 
+    def allowed(self, ranges: Sequence[tuple[str, float, float]]) -> np.ndarray:
+        """Each joint's range, cut to its `limits`: (joints, 2)."""
+        return np.clip([ends for _, *ends in ranges], *self.limits().T[..., None])
+
     def collides(self, pose: np.ndarray) -> bool:
         """Whether a link other than the base reaches into the table or the floor."""
         self._set(pose)

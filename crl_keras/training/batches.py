@@ -28,6 +28,8 @@ class Batches:
         clip: If more than 1, an example is a group, which gives the batch this many frames. An
             episode is cut into equal parts and gives one at random from each, in order.
         focused_from: From this step on, episodes are drawn in proportion to their `subtlety`.
+        window: If given, an example is a frame, and its clip comes from this many frames of its
+            episode around it.
     """
 
     def __init__(
@@ -38,12 +40,17 @@ class Batches:
         augmentation: Augmentation | None = None,
         clip: int = 1,
         focused_from: float = math.inf,
+        window: int = 0,
     ) -> None:
         self.size, self.clip = size, clip
         self._table, self._seed, self._augmentation = table, seed, augmentation
         self._length = len(next(iter(table.values())))
         if clip > 1:
             self._first, last = inputs.group_ends(table["group"])
+            if window:
+                rows, group = np.arange(self._length), table["group"]
+                self._first = np.maximum(self._first[group], rows - window // 2)
+                last = np.minimum(last[group], rows + window // 2)
             self._frames = last + 1 - self._first
             self._length = len(last)
         self._order = (-1, np.empty(0, int))
@@ -73,7 +80,7 @@ class Batches:
 
     def _within(self, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The places of a clip in each of the groups of (N, 1) `lengths`."""
-        if "time" in self._table:
+        if self._table.keys() & {"time", "commanded"}:
             edges = lengths * np.arange(self.clip + 1) // self.clip
             low, high = edges[:, :-1], edges[:, 1:]
             return random.integers(low, high + (high == low))

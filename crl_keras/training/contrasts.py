@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from crl_keras.images import at_most
+from crl_keras.method import commands
 from crl_keras.training import inputs, storage
 from crl_keras.training.storage import Table
 
 
 def examples(design: str, table: Table) -> Table:
     """The LDR's table. Logit `contrast` is to be the log-density of `side` 0 over that of 1."""
-    rows, labels = {"paired": _sides, "unpaired": _observational, "video": _halves}[design](table)
+    classes = {"paired": _sides, "unpaired": _observational, "video": _halves, "commands": _rises}
+    rows, labels = classes[design](table)
     return storage.select(table, rows) | labels
 
 
@@ -45,3 +48,21 @@ def _halves(table: Table) -> tuple[np.ndarray, Table]:
         direction = np.where(direction, direction, estimate[last] - estimate[first])
     side = (rows - first < (last + 1 - first) // 2) ^ (direction < 0)
     return rows, {"side": side.astype(np.int32)}
+
+
+def _rises(table: Table) -> tuple[np.ndarray, Table]:
+    """The frame after each of a joint's commanded rises against the one before; a fall backwards.
+
+    If the joints are commanded independently, those two differ in that joint's distribution alone.
+    """
+    later = commands.later(table["group"])
+    moves = table["commanded"][later] - table["commanded"]
+    contrast, before = np.nonzero((np.abs(moves) >= np.abs(moves).mean(axis=0)).T)
+    # No more moves than frames, however many joints there are.
+    kept = at_most(len(before), len(moves))
+    contrast, before = contrast[kept], before[kept]
+    rose = moves[before, contrast] > 0
+    return np.concatenate([before, later[before]]), {
+        "contrast": np.tile(contrast, 2).astype(np.int32),
+        "side": np.concatenate([rose, ~rose]).astype(np.int32),
+    }

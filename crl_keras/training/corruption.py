@@ -1,4 +1,4 @@
-"""Random faults for the images of phase `harden`.
+"""Random faults for training images.
 
 No occluder is white or nearly so. The paper tests on white squares that its training never saw, and
 this keeps the comparison fair.
@@ -14,16 +14,20 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 LIGHTEST_OCCLUDER = 200
-# The share of poses that are left as they are.
-_CLEAN = 0.2
+# The share of poses that phase `harden` corrupts.
+HARDENING_SHARE = 0.8
+# Noise is cut from a longer run of it, at one of so many places.
+_GRAINS = 63 * 128**2
 
 
-def corrupt(images: np.ndarray) -> np.ndarray:
-    """uint8 (N, cameras, H, W, 1). A pose's pixels seed its faults, wherever it comes."""
+def corrupt(images: np.ndarray, share: float = HARDENING_SHARE) -> np.ndarray:
+    """That share of uint8 (N, cameras, H, W, 1 or 3) poses. A pose's pixels seed its faults."""
+    if not share:
+        return images
     corrupted = images.copy()
-    for views in corrupted[..., 0]:
+    for views in corrupted if images.shape[-1] == 3 else corrupted[..., 0]:
         random = np.random.default_rng(zlib.crc32(views))
-        for view in views if random.random() >= _CLEAN else ():
+        for view in views if random.random() >= 1 - share else ():
             picture = Image.fromarray(view)
             for fault, chance in _FAULTS:
                 if random.random() < chance:
@@ -37,7 +41,8 @@ def _picture(pixels: np.ndarray) -> Image.Image:
 
 
 def _tremble(picture: Image.Image, random: np.random.Generator) -> Image.Image:
-    padded = Image.fromarray(np.pad(np.asarray(picture), 2, "edge"))
+    pixels = np.asarray(picture)
+    padded = Image.fromarray(np.pad(pixels, [(2, 2), (2, 2), (0, 0)][: pixels.ndim], "edge"))
     left, top = random.uniform(0.5, 3.5, 2)
     box = (left, top, left + picture.width, top + picture.height)
     return padded.resize(picture.size, Image.Resampling.BILINEAR, box)
@@ -47,12 +52,14 @@ def _shade(picture: Image.Image, random: np.random.Generator) -> Image.Image:
     """Uneven light."""
     coarse = Image.fromarray(random.uniform(random.uniform(0.5, 0.95), 1.05, (3, 3)).astype("f"))
     light = np.asarray(coarse.resize(picture.size, Image.Resampling.BILINEAR))
-    return _picture(np.asarray(picture) * light)
+    return _picture(np.asarray(picture) * (light[..., None] if picture.mode == "RGB" else light))
 
 
 def _tone(picture: Image.Image, random: np.random.Generator) -> Image.Image:
     gamma, gain = np.exp(random.normal(0, (0.15, 0.25)))
     curve = 255 * gain * np.linspace(0, 1, 256) ** gamma + random.normal(0, 10)
+    if picture.mode == "RGB":
+        curve = np.outer(np.exp(random.normal(0, 0.06, 3)), curve).ravel()
     return picture.point(np.clip(curve.round(), 0, 255).astype(int).tolist())
 
 
@@ -73,7 +80,8 @@ def _occlude(picture: Image.Image, random: np.random.Generator) -> Image.Image:
     grain = 1 if random.random() < 0.7 else int(size.max() ** random.uniform(0.5, 1))
     # In a darkened view the limit is lower, since AE1 undoes the change of light.
     lightest = LIGHTEST_OCCLUDER * int(np.asarray(picture).max()) // 255
-    levels = random.integers(lightest + 1, size=(grain, grain), dtype=np.uint8)
+    channels = [3] * (picture.mode == "RGB")
+    levels = random.integers(lightest + 1, size=(grain, grain, *channels), dtype=np.uint8)
     pattern = Image.fromarray(levels).resize(picture.size, Image.Resampling.NEAREST)
     return Image.composite(pattern, picture, mask)
 
@@ -89,12 +97,12 @@ def _blur(picture: Image.Image, random: np.random.Generator) -> Image.Image:
 @functools.cache
 def _grain(count: int) -> np.ndarray:
     """Drawing new Gaussian noise for every view would take longer than all other faults."""
-    return np.random.default_rng(0).standard_normal(64 * count, np.float32)
+    return np.random.default_rng(0).standard_normal(count + _GRAINS, np.float32)
 
 
 def _noise(picture: Image.Image, random: np.random.Generator) -> Image.Image:
     pixels = np.asarray(picture)
-    start = random.integers(63 * pixels.size)
+    start = random.integers(_GRAINS)
     grain = _grain(pixels.size)[start : start + pixels.size].reshape(pixels.shape)
     return _picture(pixels + grain * random.uniform(1, 12))
 

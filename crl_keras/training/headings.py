@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from crl_keras.data import reading
-from crl_keras.images import CHANGE, evenly, gain
+from crl_keras.images import CHANGE, coarse, evenly, gain
 
 _MOMENTS, _GRID = 5, 16
 # Episodes of an environment with which the others are compared.
@@ -70,24 +70,25 @@ def _synchronised(episodes: np.ndarray) -> np.ndarray:
 
 def _episodes(dataset: reading.Dataset) -> Iterator[np.ndarray]:
     batches = dataset.frames("train", ["record", "views"])
-    frames = (row for b in batches for row in zip(b["record"], b["views"][..., 0], strict=True))
+    frames = (row for b in batches for row in zip(b["record"], coarse(b["views"]), strict=True))
     for _, rows in itertools.groupby(frames, key=lambda row: row[0]):
         yield np.array([views for _, views in rows])
 
 
 def guess(
-    dataset: reading.Dataset, background: np.ndarray, environment: np.ndarray, known: np.ndarray
+    dataset: reading.Dataset, sample: np.ndarray, environment: np.ndarray, known: np.ndarray
 ) -> np.ndarray:
     """For each training episode 1 or -1, or 0 if it is unsure.
 
     Args:
         dataset: Of video.
-        background: The still scene, (cameras, H, W).
+        sample: Some of its frames, which show the still scene.
         environment: Each episode's.
         known: The directions that were given, which are kept, and 0 for the others.
     """
     if known.all():
         return known
+    background = np.median(coarse(sample), axis=0).astype(np.float32)
     silhouettes = np.array([_silhouettes(views, background) for views in _episodes(dataset)])
     found = np.zeros(len(known), np.int32)
     for rows in (environment == each for each in np.unique(environment)):

@@ -5,17 +5,17 @@ from __future__ import annotations
 import array
 import heapq
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
 
 from crl_keras import console, threads
 from crl_keras.data import reading
 from crl_keras.data.schema import Columns
-from crl_keras.networks.base import Tensor, Tensors
+from crl_keras.method import commands
+from crl_keras.networks.base import AE1
 from crl_keras.pipeline import Batched
-from crl_keras.settings import Knowledge
+from crl_keras.settings import MOVING, Knowledge
 from crl_keras.training import corruption, storage
 
 # The only columns that methods `paper` and `guided` read from disk.
@@ -25,10 +25,6 @@ VISIBLE_IN_VIDEO = ("views", "environment", "record", "frame_index")
 _FACTS = {"none": (), "anchors": ("record",), "directions": ("direction",)}
 
 _SAMPLE_SIZE = 255
-# XLA fuses the passes over each image, which repays its compiling from about this many frames.
-_FEWEST_COMPILED = 40_000
-# Past these multiples of the usual time, an episode is more likely slow than far.
-_DURATIONS = (0.3, 2.5)
 
 
 class Frames:
@@ -42,15 +38,18 @@ class Frames:
         rank: The row that each frame on disk is moved to.
         labels: Each frame's `contrast`, which indexes the LDR's logits and is -1 if the frame is
             observational. Stills also have `side`, and video has `time`, which runs from 0 to 1
-            through each episode, its `duration` against the usual one in its environment, and
-            `subtlety`, which is large if its environment's episodes change few pixels. If they may
-            be seen, `group` counts the episodes or anchors, and `direction` is the move's sign.
+            through each episode, and `subtlety`, which is large if its environment's episodes
+            change few pixels. If they may be seen, `group` counts the episodes, the anchors or a
+            log's stretches, and `direction` is the move's sign.
+        commands: The dataset's column of that name, if it has one that may be seen.
     """
 
     def __init__(self, dataset: reading.Dataset, split: str, knowledge: Knowledge) -> None:
         self._dataset, self._split = dataset, split
         metadata, video = dataset.metadata, dataset.metadata.design == "video"
-        names = (VISIBLE_IN_VIDEO if video else VISIBLE)[1:] + _FACTS[knowledge.facts]
+        names = (VISIBLE_IN_VIDEO if metadata.design in MOVING else VISIBLE)[1:]
+        present = {"record", *metadata.optional_columns}
+        names += tuple(name for name in _FACTS[knowledge.facts] if name in present)
         keys = array.array("q")
         changes = array.array("d")
 
@@ -63,7 +62,7 @@ class Frames:
                     key = (zlib.crc32(views), *row)
                     keys.extend(key)
                     if video:
-                        coarse = views[:, ::2, ::2].astype(np.int16)
+                        coarse = views[:, ::2, ::2, 0].astype(np.int16)
                         changes.append(np.abs(coarse - previous).mean())
                         previous = coarse
                     yield key, views.copy()
@@ -85,24 +84,35 @@ class Frames:
         self.labels |= {name: found[name] for name in ("side", "direction") if name in found}
         if "record" in found:
             self.labels["group"] = found["record"]
+        self.commands = None
+        if knowledge.facts == "directions" and "commands" in present:
+            self.commands = dataset.read(split, ["commands"])["commands"]
+            self.labels["group"] = commands.stretches(self.commands)
+            if knowledge.environments == "shuffled":
+                told = ~np.isnan(self.commands).any(axis=1)
+                self.commands[told] = np.roll(self.commands[told][::-1], told.sum() // 3, axis=0)
         if video:
-            self.labels |= _timing(found)
+            self.labels["time"] = _time(found)
             self.labels["subtlety"] = _subtlety(np.array(changes), found)
 
-    def table(self, prepared: Batched, corrupt: bool = False) -> storage.Table:
-        """The columns that a `preparer` makes of the images or of corrupted copies, with labels."""
+    def table(self, prepared: Batched, corrupted: float = 0.0) -> storage.Table:
+        """The columns that a `preparer` makes of the images, with the labels.
+
+        That share of the images is `corrupted` first.
+        """
 
         def prepare(batch: Columns) -> Columns:
-            return prepared({"views": corruption.corrupt(batch["views"])} if corrupt else batch)
+            return prepared({"views": corruption.corrupt(batch["views"], corrupted)})
 
         batches = threads.mapped(prepare, self._dataset.frames(self._split, ["views"]))
-        verb = "Corrupting" if corrupt else "Reading"
+        verb = "Corrupting" if corrupted else "Reading"
         return storage.collect(batches, self.rank, f"{verb} {self._split}") | self.labels
 
 
-def preparer(prepare: Callable[[Tensor], Tensors], frames: int = 0) -> Batched:
-    """For about that many `frames`."""
-    return Batched(lambda batch: prepare(batch["views"]), 64, xla=frames >= _FEWEST_COMPILED)
+def preparer(ae1: AE1, frames: int = 0) -> Batched:
+    """AE1's `prepare`, for about that many `frames`."""
+    xla = frames >= ae1.fewest_compiled
+    return Batched(lambda batch: ae1.prepare(batch["views"]), ae1.preparing_batch, xla)
 
 
 def group_ends(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,13 +121,10 @@ def group_ends(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, np.append(first[1:], len(group)) - 1
 
 
-def _timing(columns: Columns) -> Columns:
-    index, episode, environment = (columns[n] for n in ("frame_index", "record", "environment"))
+def _time(columns: Columns) -> np.ndarray:
+    index, episode = columns["frame_index"], columns["record"]
     start, end = (index[rows][episode] for rows in group_ends(episode))
-    frames = np.maximum(end - start, 1)
-    usual = ndimage.median(frames, environment, np.arange(environment.max() + 1))
-    duration = np.clip(frames / np.take(usual, environment), *_DURATIONS)
-    return {"time": ((index - start) / frames).astype("f"), "duration": duration.astype("f")}
+    return ((index - start) / np.maximum(end - start, 1)).astype(np.float32)
 
 
 def _subtlety(changes: np.ndarray, columns: Columns) -> np.ndarray:

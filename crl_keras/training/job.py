@@ -17,6 +17,7 @@ from crl_keras import folders, run_folder, run_record
 from crl_keras.data import catalogue, ingested, reading
 from crl_keras.errors import InputError
 from crl_keras.evaluation import results
+from crl_keras.method.networks import weights
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Settings
 from crl_keras.training import cluster as clusters
@@ -38,6 +39,8 @@ def run(
         # Everything that can be refused is, before minutes go into the data.
         feasibility.check(settings, cluster.replicas)
         cluster.from_chief(lambda: run_folder.check_available(path, settings))
+        if settings.networks.architecture == "pretrained":
+            weights.read(settings.placement.trunk_dir)
         dataset, identity = _dataset(settings, cluster)
         with _opened(settings, path, identity, dataset, cluster) as folder:
             stages.Trainer(settings, dataset, folder, cluster, encoded).run()

@@ -13,15 +13,16 @@ import numpy as np
 from crl_keras import networks, scores
 from crl_keras.data import reading, schema
 from crl_keras.history import History
+from crl_keras.method import commands
 from crl_keras.networks import heads
 from crl_keras.networks.base import AE1, Tensors
 from crl_keras.pipeline import Batched
 from crl_keras.run_folder import RunFolder
-from crl_keras.settings import PHASES, Settings
+from crl_keras.settings import ELEMENTWISE, PHASES, Settings
 from crl_keras.training import (
     active_block,
     contrasts,
-    distractors,
+    corruption,
     feasibility,
     headings,
     inputs,
@@ -85,7 +86,8 @@ class Trainer:
         def make() -> AE1:
             sizes, metadata = self._settings.networks, self._metadata
             head = heads.head(metadata, sizes) if self._settings.has_head else None
-            return self._architecture.ae1(sizes, metadata.image_shape, head)
+            trunk_dir = self._settings.placement.trunk_dir
+            return networks.new_ae1(sizes, metadata.image_shape, head, trunk_dir)
 
         def encode(batch: Tensors) -> Tensors:
             features = ae1.encode(batch)
@@ -103,31 +105,43 @@ class Trainer:
         ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
         if new:
             ae1.adapt(frames["train"].sample)
-        prepare = inputs.preparer(ae1.prepare, len(frames["train"].rank))
-        tables = {split: found.table(prepare) for split, found in frames.items()}
+        if "commanded_move" in self._settings.terms:
+            self._add_commanded(frames)
+        prepare = inputs.preparer(ae1, len(frames["train"].rank))
+        corrupted = {"train": self._settings.networks.corrupted, "validation": 0.0}
+        tables = {split: found.table(prepare, corrupted[split]) for split, found in frames.items()}
         encoder = self._cluster.mapper(encode, ae1.inference_batch)
         if new:
-            if "travel" in self._settings.terms:
-                self._add_headings(ae1, tables)
-            count = self._settings.networks.distractors
-            augment = distractors.added(ae1.augmentation, tables["train"], count)
+            augment = ae1.augmentation
             self._fit("ae1", ae1, functools.partial(terms.AE1Terms, ae1), tables, augment)
             if "harden" in self._phases:
                 self._harden(ae1, prepare, frames, encoded(), augment)
             self._save("ae1", ae1)
         return encoded()
 
-    def _add_headings(self, ae1: AE1, tables: Tables) -> None:
-        """Adds the column `heading`: the `direction` where it is known, and else a guess or 0."""
-        for table in tables.values():
-            table["heading"] = table.get("direction", np.zeros_like(table["group"]))
-        train = tables["train"]
-        first = inputs.group_ends(train["group"])[0]
-        scene = np.reshape(ae1.background.image.numpy(), ae1.image_shape[:3])
-        found = headings.guess(
-            self._dataset, scene, train["contrast"][first], train["heading"][first]
-        )
-        train["heading"] = found[train["group"]]
+    def _add_commanded(self, frames: dict[str, inputs.Frames]) -> None:
+        """Adds the label `commanded`: the running sum of the commands, or NaN where unknown."""
+        told, unknown = {}, {}
+        for split, found in frames.items():
+            told[split], unknown[split] = found.commands, False
+            if found.commands is None:
+                told[split], unknown[split] = self._from_directions(found, split == "train")
+        units = commands.units(told["train"])
+        for split, found in frames.items():
+            commanded = commands.running_sum(told[split]) / units
+            found.labels["commanded"] = np.where(unknown[split], np.nan, commanded).astype("f")
+
+    def _from_directions(self, frames: inputs.Frames, guess: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The commands of one-joint episodes, and which are unknown even after a `guess`."""
+        labels, count = frames.labels, len(self._metadata.contrasts)
+        first, joint = inputs.group_ends(labels["group"])[0], labels["contrast"]
+        direction = labels.get("direction", np.zeros_like(joint))[first]
+        if guess:
+            direction = headings.guess(self._dataset, frames.sample, joint[first], direction)
+        direction, elapsed = direction[labels["group"]], np.diff(labels["time"], prepend=0)
+        elapsed[first] = np.nan
+        unknown = np.eye(count, dtype=bool)[joint] & (direction == 0)[:, None]
+        return commands.from_directions(joint, direction, elapsed, count), unknown
 
     def _harden(
         self,
@@ -141,7 +155,8 @@ class Trainer:
         names = sorted(clean["train"].keys() & {"features", "head"})
         units = {name: clean["train"][name][:_SAMPLE].std(axis=0) + 1e-6 for name in names}
         tables = {
-            split: found.table(prepare, corrupt=True) | {n: clean[split][n] for n in names}
+            split: found.table(prepare, corruption.HARDENING_SHARE)
+            | {n: clean[split][n] for n in names}
             for split, found in frames.items()
         }
         stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
@@ -183,7 +198,7 @@ class Trainer:
 
         # Under Eq. 9 the logits are left as they are: a latent equal to them has J_g^T d^i = e_i.
         guess = np.asarray
-        if self._metadata.design != "paired":
+        if self._metadata.design not in ELEMENTWISE:
             guess = active_block.first_guess(logits, active_size, latent_size).transform
         tables = {split: t | {"first_guess": guess(t["logits"][:])} for split, t in tables.items()}
 
@@ -235,8 +250,8 @@ class Trainer:
             phase,
             variables or network.trainable_variables,
             stage_terms,
-            Batches(tables["train"], *drawing, schedule.clip, focused_from),
-            Batches(tables["validation"], *drawing, schedule.clip),
+            Batches(tables["train"], *drawing, schedule.clip, focused_from, schedule.window),
+            Batches(tables["validation"], *drawing, schedule.clip, window=schedule.window),
             watched,
         )
         logs, checkpoints = self._folder.logs(name), self.checkpoints(name)

@@ -48,12 +48,9 @@ class AE1Terms:
             self._average,
         )
 
-    def direction(self) -> Tensor:
-        return self._motion.direction(self._head.axes(), self._of_clips("direction"), self._own())
-
-    def travel(self) -> Tensor:
-        sign, length = self._of_clips("heading"), self._of_clips("duration")
-        return self._motion.travel(self._head.axes(), sign, self._own(), length)
+    def commanded_move(self) -> Tensor:
+        pair = (self._ae1.head_logits(self._features), self._batch["commanded"])
+        return losses.commanded_move(*(ops.reshape(c, (-1, self._clip, c.shape[1])) for c in pair))
 
     def displacement(self) -> Tensor:
         return self._motion.displacement()
@@ -64,17 +61,8 @@ class AE1Terms:
     def stillness(self) -> Tensor:
         return self._motion.stillness()
 
-    def drift(self) -> Tensor:
-        return self._motion.drift()
-
     def axis(self) -> Tensor:
         return self._motion.axis(self._head.axes())
-
-    def _of_clips(self, column: str) -> Tensor:
-        return self._batch[column][:: self._clip]
-
-    def _own(self) -> Tensor:
-        return ops.one_hot(self._of_clips("contrast"), self._head.contrasts)
 
     @functools.cached_property
     def _motion(self) -> motion.Motion:
@@ -82,7 +70,7 @@ class AE1Terms:
         return motion.Motion(
             ops.reshape(codes, (-1, self._clip, *codes.shape[1:])),
             ops.reshape(self._batch["time"], (-1, self._clip)),
-            ops.take(self._head.incidence(), self._of_clips("contrast"), axis=0),
+            ops.take(self._head.incidence(), self._batch["contrast"][:: self._clip], axis=0),
         )
 
 

@@ -8,13 +8,16 @@ import numpy as np
 from scipy import stats
 
 from crl_keras.data.schema import Metadata
+from crl_keras.method import commands
+from crl_keras.settings import ELEMENTWISE
 from crl_keras.training import contrasts, inputs
 from crl_keras.training.storage import Table
 
 # Below these a coordinate has failed.
-_NO_SIGNAL, _DUPLICATE = 0.6, 0.05
+_NO_SIGNAL = {"paired": 0.6, "unpaired": 0.6, "video": 0.6, "commands": 0.3}
+_DUPLICATE = 0.05
 # Below these it is doubtful. One soft intervention moves a joint less than a pair of hard ones.
-_WEAK = {"paired": 0.88, "unpaired": 0.7, "video": 0.88}
+_WEAK = {"paired": 0.88, "unpaired": 0.7, "video": 0.88, "commands": 0.7}
 _IMPURE = 0.8
 _OVERFITTED = 0.02
 
@@ -26,7 +29,8 @@ class Verdict:
     Attributes:
         environment: The contrast that the coordinate is judged on.
         separation: The area under the ROC curve with which the coordinate alone tells that
-            contrast's two classes apart, on held-out data. Chance is 0.5.
+            contrast's two classes apart, on held-out data. Chance is 0.5. With a command log,
+            it is the correlation of the coordinate's moves with the commanded ones. Chance is 0.
         training_separation: The same on the training data.
         purity: The share of that contrast's squared score difference that lies where Eq. 9 or
             Eq. 10 wants it.
@@ -85,34 +89,64 @@ def _distinctness(active: np.ndarray) -> np.ndarray:
     return np.array(shares)
 
 
-def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata) -> list[Verdict]:
-    """`matrix` is the mean absolute score difference, (d_b, K). The tables hold `active`."""
-    (trained, _), (areas, sizes) = (_separations(table, metadata) for table in (train, held_out))
+def _commanded(table: Table) -> np.ndarray:
+    return commands.moves(table["commanded"], table["group"])
+
+
+def _evidence(
+    train: Table, held_out: Table, metadata: Metadata
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The separations on `train` and on `held_out`, and a bound on the standard error of those.
+
+    Each is (coordinates, K). The error keeps a few lucky examples from convincing.
+    """
+    if metadata.design == "commands":
+        trained, found = (
+            commands.correlations(commands.moves(t["active"], t["group"]), _commanded(t))
+            for t in (train, held_out)
+        )
+        # Moves overlap, and no two that do are independent.
+        moves = np.maximum(np.count_nonzero(_commanded(held_out), axis=0) / (commands.SPAN / 2), 1)
+        return trained, found, np.sqrt((1 - found**2) ** 2 / moves + 1 / moves**2)
+    (trained, _), (found, sizes) = (_separations(table, metadata) for table in (train, held_out))
     if metadata.design != "video":
         # A coordinate's sign is arbitrary, so the training data chooses it.
-        areas, trained = (np.where(trained < 0.5, 1 - a, a) for a in (areas, trained))
+        found, trained = (np.where(trained < 0.5, 1 - a, a) for a in (found, trained))
+    sizes = np.maximum(sizes, 1)
+    return trained, found, np.sqrt((found * (1 - found) + 1 / sizes) / sizes)
+
+
+def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata) -> list[Verdict]:
+    """`matrix` is the mean absolute score difference, (d_b, K). The tables hold `active`."""
+    design, logged = metadata.design, metadata.design == "commands"
+    trained, found, errors = _evidence(train, held_out, metadata)
     shares = matrix**2 / np.maximum(np.sum(matrix**2, axis=0), np.finfo(np.float32).tiny)
+    twins = commands.twins(_commanded(train)) if logged else []
+    cause = "commands" if logged else "intervention"
     verdicts = []
     for index, distinct in enumerate(_distinctness(train["active"])):
-        paired = metadata.design == "paired"
-        own = index if paired else int(np.argmax(trained[index]))
-        area, seen = areas[index, own], trained[index, own]
-        purity = shares[index, own] if paired else shares[: len(areas), own].sum()
-        # A bound on the area's standard error, which keeps a few lucky examples from convincing.
-        error = np.sqrt((area * (1 - area) + 1 / max(sizes[own], 1)) / max(sizes[own], 1))
+        own = index if design in ELEMENTWISE else int(np.argmax(trained[index]))
+        area, seen, error = found[index, own], trained[index, own], errors[index, own]
+        purity = shares[index, own] if design in ELEMENTWISE else shares[: len(found), own].sum()
+        alike = [metadata.contrasts[j] for group in twins if index in group for j in group]
+        followed = "its commands" if logged else "any intervention"
         failures = {
             "the data cannot identify the joints": bool(metadata.problems),
-            "it does not follow any intervention on held-out data": area - error < _NO_SIGNAL,
+            f"it does not follow {followed} on held-out data": area - error < _NO_SIGNAL[design],
             "it is constant, or repeats other coordinates": distinct < _DUPLICATE,
+            f"{' and '.join(alike)} were given nearly the same commands": bool(alike),
         }
         doubts = {
-            "it follows its intervention only loosely": area - error < _WEAK[metadata.design],
-            "it has learned the training data by heart": seen - area > _OVERFITTED + error,
+            f"it follows its {cause} only loosely": area - error < _WEAK[design],
+            # A log's few training frames are always fitted more closely than their signs deserve.
+            "it has learned the training data by heart": (
+                seen - area > _OVERFITTED + error and not logged
+            ),
             "its score difference spills into other coordinates": purity < _IMPURE,
         }
-        reasons = [reason for reason, found in failures.items() if found]
+        reasons = [reason for reason, holds in failures.items() if holds]
         verdict = "failed" if reasons else "doubtful" if any(doubts.values()) else "trusted"
-        reasons = reasons or [reason for reason, found in doubts.items() if found]
+        reasons = reasons or [reason for reason, holds in doubts.items() if holds]
         evidence = map(float, (area, seen, purity, distinct))
         verdicts.append(Verdict(verdict, reasons, metadata.contrasts[own], *evidence))
     return verdicts

@@ -10,11 +10,11 @@ from crl_keras.recordings.sources import arrays, folder, lerobot, rlds
 from crl_keras.recordings.sources.base import Source
 
 
-def _dataset(path: pathlib.Path) -> Source | None:
+def _dataset(path: pathlib.Path, continuous: bool = False) -> Source | None:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in {".npz", ".npy"} or (path / "images.npy").is_file():
-        return arrays.Arrays(path)
+        return arrays.Arrays(path, continuous)
     if (path / "meta/info.json").is_file():
         return lerobot.LeRobot(path)
     found = [*path.glob("dataset_info.json"), *path.glob("*.*.*/dataset_info.json")]
@@ -23,9 +23,9 @@ def _dataset(path: pathlib.Path) -> Source | None:
     return None
 
 
-def open_source(path: pathlib.Path) -> Source:
-    """The episodes at `path`, whose contents show their layout."""
-    return _dataset(path) or folder.Folder(path)
+def open_source(path: pathlib.Path, continuous: bool = False) -> Source:
+    """The episodes at `path`, whose contents show their layout. See `Arrays` for `continuous`."""
+    return _dataset(path, continuous) or folder.Folder(path)
 
 
 def open_recording(path: pathlib.Path, episode: str = "") -> recording.Recording:

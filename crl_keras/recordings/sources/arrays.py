@@ -11,7 +11,7 @@ import numpy as np
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage
 from crl_keras.recordings.recording import SOLE_CAMERA, Recording
-from crl_keras.recordings.sources.base import Source
+from crl_keras.recordings.sources.base import Log, Source
 
 # An archive has to be read into memory whole, where .npy files are mapped.
 MOST_ARCHIVE_BYTES = 8 * 10**9
@@ -53,9 +53,12 @@ def _scale(path: pathlib.Path, images: np.ndarray) -> float:
 
 
 class Arrays(Source):
-    """`images`, and labels under any other names. With `episode` the frames are video."""
+    """`images`, and labels under any other names. With `episode` the frames are video.
 
-    def __init__(self, path: pathlib.Path) -> None:
+    So they are if they are `continuous`, and with no `episode` they are then one episode.
+    """
+
+    def __init__(self, path: pathlib.Path, continuous: bool = False) -> None:
         super().__init__(path)
         self._columns = _load(path)
         if "images" not in self._columns:
@@ -70,6 +73,9 @@ class Arrays(Source):
                 "1 or 3), and may leave out the cameras or the channels."
             )
         self._images, self._scale = images, _scale(path, images)
+        self._tables = {name: c for name, c in self._columns.items() if c.ndim in {1, 2}}
+        if continuous:
+            self._columns.setdefault("episode", np.zeros(len(images), int))
         self._columns = {name: c for name, c in self._columns.items() if c.ndim == 1}
         for name, column in self._columns.items():
             if len(column) != len(images):
@@ -92,7 +98,25 @@ class Arrays(Source):
     def recordings(self, indices: Sequence[int]) -> Iterator[Recording]:
         for index in indices:
             name = f"{self.episodes[index]} of {self.path}"
-            yield self._recording(name, self._images[self._rows[index]])
+            rows = self._rows[index]
+            # A slice of a mapped file stays on the disk, however long it is.
+            unbroken = rows[-1] - rows[0] + 1 == len(rows)
+            images = self._images[rows[0] : rows[-1] + 1] if unbroken else self._images[rows]
+            yield self._recording(name, images)
+
+    def has_logs(self, field: str) -> bool:
+        return field in self._tables
+
+    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
+        if field not in self._tables:
+            raise InputError(f"{self.path} has no array `{field}` with a row for each image.")
+        table = self._tables[field]
+        if len(table) != len(self._images):
+            count = len(self._images)
+            raise InputError(f"{self.path} has {count} images and {len(table)} of `{field}`.")
+        for index in indices:
+            name = f"`{field}` in episode {self.episodes[index]} of {self.path}"
+            yield Log.of_rows(name, table[self._rows[index]])
 
     def _bundles(self) -> list[np.ndarray]:
         """Rows that agree in every label that could name an environment or a side."""

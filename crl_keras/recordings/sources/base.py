@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import abc
 import collections
+import dataclasses
 import functools
 import pathlib
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from crl_keras.errors import InputError
 from crl_keras.recordings import names
@@ -18,6 +22,27 @@ def _loose(name: str) -> str:
     """Spreadsheets turn 007 into 7, or 7.0."""
     match = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", name.strip())
     return match[1] if match else names.key(name)
+
+
+@dataclasses.dataclass(frozen=True)
+class Log:
+    """An episode's commands as logged: `values` (frames, joints), from the frame `first` on."""
+
+    name: str
+    joints: list[str]
+    values: np.ndarray
+    first: int = 0
+
+    @classmethod
+    def of_rows(cls, name: str, rows: Any, joints: Sequence[str] = ()) -> Log:
+        """From an array's rows. Columns with no names are called joint_0, joint_1 and so on."""
+        try:
+            values = np.asarray(rows, float).reshape(len(rows), -1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must hold a number for each joint and frame.") from error
+        count = values.shape[1]
+        named = len(set(joints)) == len(joints) == count
+        return cls(name, list(joints) if named else [f"joint_{n}" for n in range(count)], values)
 
 
 class Source(abc.ABC):
@@ -44,18 +69,32 @@ class Source(abc.ABC):
         """Every value that one of the `fields` takes during an episode."""
         raise NotImplementedError
 
-    def field(self, name: str) -> list[str]:
-        """Each episode's value. The last part of a name such as `steps/task` is enough."""
-        found = [f for f in self.fields if f == name] or [
+    def has_logs(self, field: str) -> bool:
+        """Whether it keeps commands, in that `field` if the layout has fields."""
+        return bool(self._matching(field))
+
+    @abc.abstractmethod
+    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
+        """The commands of the episodes at these rising places in `episodes`."""
+
+    def _matching(self, name: str) -> list[str]:
+        """The last part of a name such as `steps/task` is enough."""
+        return [f for f in self.fields if f == name] or [
             f for f in self.fields if f.casefold().endswith(f"/{name}".casefold())
         ]
-        if len(found) != 1:
+
+    def _named(self, name: str) -> str:
+        if len(found := self._matching(name)) != 1:
             raise InputError(
                 f"{self.path} has no single field {name!r}. It has {names.some(self.fields, 40)}."
             )
-        column = []
+        return found[0]
+
+    def field(self, name: str) -> list[str]:
+        """Each episode's value."""
+        field, column = self._named(name), []
         for index, episode in enumerate(self.episodes):
-            taken = {names.tidy(str(value)) for value in self.values(found[0], index)}
+            taken = {names.tidy(str(value)) for value in self.values(field, index)}
             if len(taken) > 1:
                 raise InputError(
                     f"{self.path}: {name} takes {len(taken)} values in episode {episode}, and must "

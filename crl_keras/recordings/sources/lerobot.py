@@ -14,7 +14,7 @@ import numpy as np
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage
 from crl_keras.recordings.recording import Recording
-from crl_keras.recordings.sources.base import Source
+from crl_keras.recordings.sources.base import Log, Source
 
 
 def _parquet(path: pathlib.Path, *columns: str) -> Any:
@@ -61,6 +61,16 @@ class LeRobot(Source):
         row = self._rows[index]
         with self._reading():
             return np.ravel(row[field] if field in row else self._frames(row, field)).tolist()
+
+    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
+        field = self._named(field)
+        with self._reading():
+            # A list, a list within a list, or a dictionary with one list, as in {"motors": [...]}.
+            listed = self._info["features"][field].get("names") or []
+            joints = np.ravel([*listed.values()] if isinstance(listed, dict) else listed).tolist()
+            for index in indices:
+                name = f"`{field}` in episode {self.episodes[index]} of {self.path}"
+                yield Log.of_rows(name, self._frames(self._rows[index], field), joints)
 
     def recordings(self, indices: Sequence[int]) -> Iterator[Recording]:
         for index in indices:

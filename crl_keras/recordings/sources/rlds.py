@@ -11,11 +11,13 @@ import pathlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from crl_keras import console, runtime
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage, names
 from crl_keras.recordings.recording import Recording
-from crl_keras.recordings.sources.base import Source
+from crl_keras.recordings.sources.base import Log, Source
 
 _PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff")
 
@@ -55,6 +57,18 @@ class RLDS(Source):
     def values(self, field: str, index: int) -> Sequence[object]:
         found = self._facts[index].get(field, ())
         return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in found]
+
+    def has_logs(self, field: str) -> bool:
+        return any(f"/{field}/" in f"/{name}/" for name in self.fields)
+
+    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
+        field = self._named(field)
+        for index, features in zip(indices, self._features(indices), strict=True):
+            name = f"`{field}` in episode {self.episodes[index]} of {self.path}"
+            steps, values = (_contents(features[key]) for key in (self._cameras[0], field))
+            if not values or len(values) % len(steps):
+                raise InputError(f"{name} has {len(values)} values for {len(steps)} steps.")
+            yield Log.of_rows(name, np.reshape(values, (len(steps), -1)))
 
     def recordings(self, indices: Sequence[int]) -> Iterator[Recording]:
         for index, features in zip(indices, self._features(indices), strict=True):

@@ -1,0 +1,1 @@
+"""Networks for real pictures."""

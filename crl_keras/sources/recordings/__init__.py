@@ -1,0 +1,1 @@
+"""Recordings of an arm that moves freely, with a log of its commands."""

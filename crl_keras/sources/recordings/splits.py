@@ -1,0 +1,95 @@
+"""Deals ingested records out to `train` and `validation`."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from crl_keras.data import schema
+from crl_keras.errors import InputError
+from crl_keras.recordings import diagnosis
+from crl_keras.recordings.records import Record
+from crl_keras.sources.recordings import preview
+
+# One record in ten of each class is held out, up to this many.
+_HELD_OUT = 100
+
+
+class Splits:
+    """Deals the records out as they come, and completes the metadata once it has seen them all.
+
+    The held-out ones wait in the nameless file `spool`.
+
+    Attributes:
+        shown: The first views of a few records from all along the data.
+    """
+
+    def __init__(self, metadata: schema.Metadata, joints: int, spool: IO[bytes]) -> None:
+        self.metadata, self._spool, self._held = metadata, spool, 0
+        self._evidence = diagnosis.Evidence(metadata, joints)
+        self.shown: list[np.ndarray] = []
+
+    def train(self, made: Iterable[Record]) -> Iterator[dict[str, Any]]:
+        counts: collections.Counter[tuple[int, int]] = collections.Counter()
+        frames = checksum = 0
+        # The latest is kept back, in case nothing else is held out.
+        waiting: list[dict[str, Any]] = []
+        was_held, stride = False, 1
+        for record in made:
+            self._evidence.add(record)
+            if counts.total() % stride == 0:
+                self._show(record)
+                if len(self.shown) == 2 * preview.VIEWS:
+                    del self.shown[1::2]
+                    stride *= 2
+            kind = (record.episode.environment, record.episode.side)
+            labels = repr(dataclasses.astuple(record.episode)[2:]).encode()
+            for part in (record.columns["views"], labels, record.columns.get("commands", b"")):
+                checksum = zlib.crc32(part, checksum)
+            turn, place = divmod(counts[kind], 10)
+            counts[kind] += 1
+            held = place == 1 and turn < _HELD_OUT
+            if "commands" in record.columns and held != was_held:
+                # The frame before this record's first is in the other split.
+                record.columns["commands"][0] = np.nan
+            if was_held := held:
+                self._hold(record.columns)
+            else:
+                yield from waiting
+                waiting, frames = [record.columns], frames + len(record)
+        if counts.total() < 2:
+            raise InputError(
+                "There is only one short episode. Training needs two, or a longer command log."
+            )
+        if self._held:
+            yield from waiting
+        else:
+            self._hold(*waiting)
+        findings = self._evidence.findings()
+        self.metadata = dataclasses.replace(
+            self.metadata,
+            problems=tuple(text for text, fatal in findings if fatal),
+            notes=(*self.metadata.notes, *(text for text, fatal in findings if not fatal)),
+            training_frames=frames,
+            checksum=checksum,
+        )
+
+    def validation(self) -> Iterator[dict[str, Any]]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._held))
+
+    def _hold(self, columns: dict[str, Any]) -> None:
+        pickle.dump(columns, self._spool)
+        self._held += 1
+
+    def _show(self, record: Record) -> None:
+        shape = self.metadata.image_shape
+        first = zlib.decompressobj().decompress(record.columns["views"], math.prod(shape))
+        self.shown.append(np.frombuffer(first, np.uint8).reshape(shape))

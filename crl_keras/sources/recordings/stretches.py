@@ -1,0 +1,44 @@
+"""From an episode of any length, with its commands, to records of a few seconds each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from crl_keras.data import schema
+from crl_keras.recordings import streaming
+from crl_keras.recordings.experiment import Episode
+from crl_keras.recordings.recording import Timeline
+from crl_keras.sources.recordings.logs import Steps
+
+# Frames a second that are kept. Those in between are so like them that they would only cost time.
+_RATE = 10
+
+# An episode, some of its views, their places in its video, and their other columns.
+Part = tuple[Episode, np.ndarray, np.ndarray, schema.Columns]
+
+
+def stride(timeline: Timeline) -> int:
+    """Footage with no clock is kept whole."""
+    return max(round(timeline.rate / _RATE), 1) if timeline.times[-1] > 0 else 1
+
+
+def kept(timeline: Timeline) -> np.ndarray:
+    return np.arange(0, len(timeline), stride(timeline), dtype=np.int32)
+
+
+def parts(
+    episode: Episode, timeline: Timeline, steps: Steps, metadata: schema.Metadata
+) -> Iterator[Part]:
+    """Decodes as it goes, so an episode is never in memory whole."""
+    steps.check_length(len(timeline), timeline.sources[0].name)
+    frames = kept(timeline)
+    commands = np.diff(steps.done_by(frames, metadata.lag or 0), axis=0, prepend=np.nan)
+    places = np.array_split(np.arange(len(frames)), -(-len(frames) // schema.FRAMES_A_RECORD))
+    with streaming.views(timeline, frames, metadata, "") as batches:
+        every = itertools.chain.from_iterable(batches)
+        for rows in places:
+            views = np.array(list(itertools.islice(every, len(rows))))
+            yield episode, views, frames[rows], {"commands": commands[rows].astype(np.float32)}

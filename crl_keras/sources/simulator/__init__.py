@@ -1,0 +1,1 @@
+"""Regimes of the simulator."""
