@@ -28,7 +28,7 @@ _MOST_CENTRES = 1000
 
 COVERAGE = 0.9
 _FOLDS = 5
-_STEEPEST, _TINY = 1.5, 1e-9
+_STEEPEST, _TINY, _SURE_OF_POWER = 1.5, 1e-9, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -159,6 +159,8 @@ class Intervals:
         """From (N,) residuals and (N, joints) absolute errors."""
         logs = np.log(residual + _TINY)[:, None].repeat(errors.shape[1], axis=1)
         power = np.clip(Affine.fit(logs, np.log(errors + _TINY)).slope, 0, _STEEPEST)
+        # A slope from a few dozen errors is mostly noise.
+        power *= min(len(errors) / _SURE_OF_POWER, 1)
         scaled = np.sort(errors / np.exp(logs * power), axis=0)
         return cls(scaled[min(math.ceil(COVERAGE * (len(scaled) + 1)), len(scaled)) - 1], power)
 

@@ -130,7 +130,7 @@ def _read(layer: str, name: str, chosen: flags.FlagValues) -> list[str]:
 def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> flags.FlagValues:
     """Regime, preset, method, architecture, then `arguments`. A file may choose a later layer.
 
-    A dataset of one's `own` chooses the regime and some defaults, and adds the flags that follow from its size.
+    A dataset of one's `own` chooses the regime and some defaults, and adds flags for its size.
     """
     files = ingested.choices(own) if own else []
     for layer in _LAYERS:

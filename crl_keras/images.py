@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,6 +30,11 @@ def gain(views: np.ndarray, usual: np.ndarray, step: int = 4) -> np.ndarray:
     """How much brighter (..., H, W) views are than `usual`, whatever is in front: (..., 1, 1)."""
     ratios = (views[..., ::step, ::step] + 1.0) / (usual[..., ::step, ::step] + 1)
     return np.median(ratios, axis=(-2, -1), keepdims=True)
+
+
+def fingerprint(first_views: np.ndarray) -> int:
+    """Tells a recording by the views of its first frame."""
+    return zlib.crc32(np.ascontiguousarray(first_views))
 
 
 def evenly(count: int, wanted: int) -> np.ndarray:

@@ -2,9 +2,11 @@
 
     python -m crl_keras.plan --ranges=ranges.csv --output=recordings
 
-ranges.csv has the columns joint, low and high. The folder gets episodes.csv, which lists the moves
-to film and is what `ingest` reads, and tour.csv, the poses of a recording for `calibrate`.
-The plan knows nothing of obstacles: keep the ranges clear of them, or drop the rows that are not.
+ranges.csv has the columns joint, low and high. The plan is ten minutes in which all joints move at
+once. Each episode's folder gets poses.csv, to play on the arm, and commands.csv, for `ingest`.
+--motion=staged plans moves of one joint at a time instead, in episodes.csv. tour.csv has the poses
+of a recording for `calibrate`.
+The plan knows nothing of obstacles: keep the ranges clear of them.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from crl_keras import command_line, folders
+from crl_keras.errors import InputError
 from crl_keras.recordings import planning, spreadsheet
 
 _TOUR_STOPS = 21
@@ -25,9 +28,25 @@ def shared_flags() -> flags.FlagValues:
     flags.DEFINE_string("ranges", "", "A table with the columns joint, low and high.", values)
     flags.DEFINE_enum("unit", "auto", spreadsheet.UNITS, "That of the ranges.", values)
     flags.DEFINE_string("output", "", "A new folder.", values)
-    flags.DEFINE_integer("episodes", 200, "Moves of each joint. Default: 200.", 1, 15_000, values)
+    doc = "All joints at once (the default), or one at a time."
+    flags.DEFINE_enum("motion", None, ("continuous", "staged"), doc, values)
+    flags.DEFINE_float("minutes", 10, "Of continuous motion. Default: 10.", 0.01, 600, values)
+    flags.DEFINE_integer("rate", 30, "The cameras' frames a second. Default: 30.", 1, 120, values)
+    doc = "The most of its range that a joint covers in a second. Default: 0.4."
+    flags.DEFINE_float("speed", 0.4, doc, 0.01, 1, values)
+    doc = "Staged moves of each joint, which implies --motion=staged. Default: 200."
+    flags.DEFINE_integer("episodes", 200, doc, 1, 15_000, values)
     flags.DEFINE_integer("seed", 0, "Seeds the poses.", 0, 2**31 - 1, values)
     return values
+
+
+def is_staged(values: flags.FlagValues) -> bool:
+    """Also refuses the flags of the other kind of motion."""
+    staged = values.motion == "staged" or (not values.motion and values["episodes"].present)
+    for name in ("minutes", "rate", "speed") if staged else ("episodes",):
+        if values[name].present:
+            raise InputError(f"--{name} has no effect on {values.motion or 'staged'} motion.")
+    return bool(staged)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -37,11 +56,25 @@ def main(arguments: Sequence[str]) -> None:
     output, planner = folders.output(values.output, "output"), planning.Planner(ranges, values.seed)
     with folders.replacing(output) as scratch:
         scratch.mkdir()
-        planning.write_moves(scratch / "episodes.csv", ranges, planner.moves(values.episodes))
+        if is_staged(values):
+            planning.write_moves(scratch / "episodes.csv", ranges, planner.moves(values.episodes))
+            done = f"{values.episodes * len(ranges)} moves to {output / 'episodes.csv'}"
+        else:
+            from crl_keras.sources.recordings import free_motion
+
+            options = command_line.gather(values, free_motion.Options)
+            for episode in free_motion.episodes(ranges, options):
+                episode.write(scratch, ranges)
+                file = scratch / episode.name / free_motion.POSES
+                planning.write_poses(file, "frame", ranges, episode.poses[:-1])
+            done = (
+                f"{values.minutes:g} minutes of motion to {output}/EPISODE/{free_motion.POSES}, "
+                f"with {values.rate} rows a second,"
+            )
         planning.write_poses(scratch / "tour.csv", "stop", ranges, planner.tour(_TOUR_STOPS))
     print(
-        f"Wrote {values.episodes * len(ranges)} moves to {output / 'episodes.csv'} and a tour to "
-        f"{output / 'tour.csv'}, in radians. Film each move as {output}/EPISODE/CAMERA.mp4."
+        f"Wrote {done} and a tour to {output / 'tour.csv'}, in radians. Film each episode as "
+        f"{output}/EPISODE/CAMERA.mp4."
     )
 
 

@@ -30,11 +30,16 @@ def main(arguments: Sequence[str]) -> None:
     command_line.require(values, "output")
     output = folders.output(values.output, "output")
 
+    staged = plan.is_staged(values)
+
     from crl_keras.simulator import filming, robots
+    from crl_keras.sources.recordings import free_motion
 
     robot = robots.read(values.urdf, values.ranges, values.unit)
+    motion = None if staged else command_line.gather(values, free_motion.Options)
+    options = command_line.gather(values, filming.Options)
     with folders.replacing(output) as scratch:
-        seconds = filming.rehearse(robot, scratch, command_line.gather(values, filming.Options))
+        seconds = filming.rehearse(robot, scratch, options, motion)
     print(f"Filmed {seconds / 60:.1f} minutes of episodes in {output}.")
 
 

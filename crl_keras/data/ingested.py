@@ -100,6 +100,9 @@ def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     # In whole clips for two cameras and eight replicas.
     batch = preset["ae1_batch_size"]
     found.append(f"--ae1_batch_size={min(48 * math.ceil(batch * share**0.5 / 48), batch)}")
+    if metadata.distances:
+        # A sum of signs drifts from the angle within seconds. A sum of distances does not.
+        found.append(f"--ae1_window={6 * preset['ae1_window']}")
     if metadata.design not in ELEMENTWISE:
         found.append(f"--latent_size={len(metadata.contrasts) + _NUISANCE}")
     return found

@@ -75,6 +75,8 @@ class Metadata:
         checksum: Of the records that it wrote.
         lag: Frames by which it found the arm to follow its commands, if it could tell. The
             column `commands` allows for it.
+        distances: Whether those commands say how far to move, and not only which way.
+        fingerprints: The `images.fingerprint` of each logged recording that is in `train`.
     """
 
     grouping: str
@@ -92,6 +94,8 @@ class Metadata:
     training_frames: int = 0
     checksum: int = 0
     lag: int | None = None
+    distances: bool = False
+    fingerprints: tuple[int, ...] = ()
 
     @property
     def design(self) -> str:

@@ -61,7 +61,7 @@ class AE1(keras.Model):
         return ops.reshape(features, (-1, math.prod(self.feature_shape)))
 
     def load_pretrained(self, folder: str) -> None:
-        """Takes any weights that it does not learn from `folder`, or else from their usual place."""
+        """Takes any pretrained weights from `folder`, or else from their usual place."""
 
     def scene(self, images: Tensor) -> Tensor:
         """The uint8 grey views that `background` is given."""

@@ -67,7 +67,7 @@ class Evidence:
         found = [*(self._logged() if self._commands else self._amounts()), *frozen]
         episodes = [record.episode.name for record in kept]
         for index, camera in enumerate(self._metadata.cameras):
-            moved = _moving_camera(camera, glimpses[:, ::2, index], episodes)
+            moved = _moving_camera(camera, glimpses[:, :, index], episodes)
             # Commands can be checked on held-out footage, which shows if such a move did harm.
             found += [(text, fatal and not self._commands) for text, fatal in moved]
         if self._commands or any(fatal for _, fatal in frozen):
@@ -159,20 +159,24 @@ def _edges(views: np.ndarray) -> np.ndarray:
 
 
 def _moving_camera(camera: str, views: np.ndarray, episodes: list[str]) -> list[Finding]:
-    """A still camera sees the scene's edges in one place in all `views` (episodes, 2, H, W)."""
+    """A still camera sees the scene's edges in one place in all `views` (episodes, 3, H, W).
+
+    Webcams tear a frame now and then. So one odd view of three counts for nothing, and an episode
+    is named only if all three are odd.
+    """
     edges = _edges(views)
     marked = edges.max(axis=2)
     # One object on a plain ground gives nothing to tell a camera's move by.
     if max(np.median(marked.max(axis=axis).mean(axis=-1)) for axis in (-1, -2)) < 0.6:
         return []
     fixed = edges.mean(axis=(0, 1)) > 0.6
-    moved = np.ones(len(views), bool)
-    if fixed.sum() > 0.05 * edges.sum() / (2 * len(views)):
-        moved = edges[:, :, fixed].mean(axis=-1).min(axis=1) < 0.5
-    if moved.mean() > 0.2:
+    odd = np.ones(views.shape[:2], bool)
+    if fixed.sum() > 0.05 * edges.sum() / odd.size:
+        odd = edges[:, :, fixed].mean(axis=-1) < 0.5
+    if np.mean(odd.sum(axis=1) > 1) > 0.2:
         remedy = "Fix it in place, or name the other cameras with --cameras."
         return [(f"Camera {camera} moves, during episodes or between them. {remedy}", True)]
-    where = names.some(dict.fromkeys(np.array(episodes)[moved]))
+    where = names.some(dict.fromkeys(np.array(episodes)[odd.all(axis=1)]))
     return [(f"Camera {camera} may have been moved or covered in {where}.", False)] * bool(where)
 
 

@@ -110,6 +110,7 @@ def _with_commands(
         optional_columns=("commands",),
         notes=(*metadata.notes, *commands.notes, *notes),
         lag=found,
+        distances=commands.distances,
     )
 
 
@@ -227,7 +228,7 @@ def write(
     ):
         version = f"{max(ingested.versions(data_dir, name), default=0) + 1}.0.0"
         splits, folder = (
-            Splits(metadata, options.joints, spool),
+            Splits(metadata, options.joints, len(experiment.episodes), spool),
             pathlib.Path(scratch, name, version),
         )
         _store(pathlib.Path(scratch), name, version, splits, made)

@@ -1,22 +1,20 @@
-"""True angles for frames of a recording, and the calibration that is fitted on them."""
+"""True angles for frames of a recording."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import itertools
 import pathlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from crl_keras import calibration
-from crl_keras.calibration import Additive, Calibrated, Intervals
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage, names, spreadsheet
 
 FEWEST_FRAMES, MOST_JOINTS = 20, 64
-# Ridge penalties for each labelled frame. The first leaves a term out.
-_PENALTIES = (1e6, 0.1, 0.003)
+# The column by which one table labels several recordings.
+RECORDING = "recording"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +51,34 @@ def output_columns(joints: Sequence[str]) -> list[str]:
 def read(path: pathlib.Path, joints: Sequence[str], unit: str) -> Labels:
     """With no `joints` named, they are all columns of numbers but the frame and the time."""
     sheet = spreadsheet.read(path, "frame")
-    columns = list(joints) or sheet.joints()
+    joints, angles = _angles(sheet, joints, unit)
+    return _labels(sheet, joints, angles, np.arange(len(angles)))
+
+
+def names_recordings(path: pathlib.Path) -> bool:
+    return spreadsheet.read(path, "frame").has(RECORDING)
+
+
+def read_each(
+    path: pathlib.Path, joints: Sequence[str], unit: str
+) -> dict[tuple[str, str], Labels]:
+    """The same, for each recording and episode that the table names and has angles for."""
+    sheet = spreadsheet.read(path, "frame", RECORDING)
+    joints, angles = _angles(sheet, joints, unit)
+    episodes = sheet.text("episode") if sheet.has("episode") else [""] * len(angles)
+    rows = collections.defaultdict(list)
+    for row, named in enumerate(zip(sheet.text(RECORDING), episodes, strict=True)):
+        if not np.isnan(angles[row]).any():
+            if not named[0]:
+                raise sheet.fault(row, f"{RECORDING} is empty.")
+            rows[named].append(row)
+    return {named: _labels(sheet, joints, angles, np.array(own)) for named, own in rows.items()}
+
+
+def _angles(
+    sheet: spreadsheet.Sheet, joints: Sequence[str], unit: str
+) -> tuple[list[str], np.ndarray]:
+    path, columns = sheet.path, list(joints) or sheet.joints()
     joints = [spreadsheet.without_unit(name)[0] for name in columns]
     if not 0 < len(joints) <= MOST_JOINTS:
         raise InputError(
@@ -63,19 +88,28 @@ def read(path: pathlib.Path, joints: Sequence[str], unit: str) -> Labels:
         raise InputError(f"{path}: rename the joints, or `predict` would repeat a column's name.")
     if unit == "auto":
         sheet.check_one_unit(columns)
-    frames, angles = sheet.counts("frame"), sheet.radians(columns, unit)
-    rows = np.flatnonzero(~np.isnan(angles).any(axis=1))
-    if not len(rows):
+    angles = sheet.radians(columns, unit)
+    if np.isnan(angles).any(axis=1).all():
         raise InputError(f"No row of {path} has an angle for all of {', '.join(joints)}.")
+    return joints, angles
+
+
+def _labels(
+    sheet: spreadsheet.Sheet, joints: list[str], angles: np.ndarray, rows: np.ndarray
+) -> Labels:
+    frames, rows = sheet.counts("frame"), rows[~np.isnan(angles[rows]).any(axis=1)]
     frames, first, same = np.unique(frames[rows], return_index=True, return_inverse=True)
     for row in rows[(angles[rows] != angles[rows][first][same]).any(axis=1)]:
         raise sheet.fault(row, "this frame is labelled twice, with different angles.")
-    return Labels(path, list(joints), frames, angles[rows][first])
+    return Labels(sheet.path, joints, frames, angles[rows][first])
 
 
 def check_enough(joints: Sequence[str], angles: np.ndarray) -> None:
     if len(angles) < FEWEST_FRAMES:
-        raise InputError(f"Only {len(angles)} frames are labelled; {FEWEST_FRAMES} are needed.")
+        raise InputError(
+            f"Only {len(angles)} frames are labelled; {FEWEST_FRAMES} are needed. To use several "
+            "recordings, repeat --input and --labels within one command."
+        )
     if still := [
         name for name, span in zip(joints, np.ptp(angles, axis=0), strict=True) if not span
     ]:
@@ -83,44 +117,3 @@ def check_enough(joints: Sequence[str], angles: np.ndarray) -> None:
             f"{names.some(still)} never moves in the labelled frames. Add a recording in which it "
             "does, or name the other joints with --joints."
         )
-
-
-def _moments(terms: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return terms.T @ terms, terms.T @ angles
-
-
-def _fit(active: np.ndarray, angles: np.ndarray) -> Additive:
-    """Each joint gets a line in the coordinate that follows it best, and more only if that helps.
-
-    What helps is judged on contiguous stretches. Neighbouring frames are so alike that any curve
-    would seem to.
-    """
-    blank = Additive(active.mean(axis=0), active.std(axis=0) + 1e-9, np.empty(0), np.empty(0))
-    terms = np.c_[blank.terms(active), np.ones(len(active))]
-    whole, stretches = _moments(terms, angles), calibration.folds(len(active))
-    parts = [_moments(terms[rows], angles[rows]) for rows in stretches]
-    gram, cross = (w - np.array(p) for w, p in zip(whole, zip(*parts, strict=True), strict=True))
-    weights = []
-    for joint, true in enumerate(angles.T):
-        own = np.argmax(np.abs((true - true.mean()) @ terms[:, : -1 : Additive.TERMS]))
-        ridges, errors = [], []
-        for own_bumps, lines, bumps in itertools.product(_PENALTIES, repeat=3):
-            penalty = np.full((active.shape[1], Additive.TERMS), bumps)
-            penalty[own], penalty[:, 0], penalty[own, 0] = own_bumps, lines, 1e-6
-            ridges.append(np.diag(np.append(penalty, 0) * len(active)))
-            found = np.linalg.solve(gram + ridges[-1], cross[..., [joint]])[..., 0]
-            estimates = [terms[rows] @ w for rows, w in zip(stretches, found, strict=True)]
-            errors.append(np.mean((np.concatenate(estimates) - true) ** 2))
-        weights.append(np.linalg.solve(whole[0] + ridges[np.argmin(errors)], whole[1][:, joint]))
-    stacked = np.transpose(weights)
-    return dataclasses.replace(blank, weights=stacked[:-1], offset=stacked[-1])
-
-
-def calibrate(
-    joints: list[str], active: np.ndarray, residual: np.ndarray, angles: np.ndarray
-) -> tuple[Calibrated, np.ndarray]:
-    """The calibration, and each frame's angles from one that never saw that frame's stretch."""
-    active = active.astype(float)
-    held_out = calibration.held_out(_fit, active, angles)
-    intervals = Intervals.fit(residual, np.abs(held_out - angles))
-    return Calibrated(joints, _fit(active, angles), intervals), held_out

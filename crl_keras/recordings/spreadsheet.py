@@ -30,6 +30,7 @@ _MOST_RADIANS, _LEAST_DEGREES = 7.0, 15.0
 # Columns of a log that are not joints.
 _OTHER = {"", "frame", "index", "unnamed: 0", "t", "time", "timestamp", "seconds", "episode"}
 _OTHER |= {"time (s)", "time [s]", "time_s", "time_ms", "frame_index", "episode_index"}
+_OTHER |= {"picture", "recording"}
 UNITS = ("auto", "degrees", "radians")
 
 
@@ -185,10 +186,10 @@ def read(path: pathlib.Path, *required: str, alone: bool = False) -> Sheet:
                     return _sheet(path, header, [(row, reader.line_num) for row in rows])
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    others = " and others" * (len(required) == 1 and not alone)
     raise InputError(
         f"{path} needs a header with the column{'s' * (len(required) > 1)} "
-        f"{' and '.join(required)}{' and others' * (len(required) == 1 and not alone)}, separated by commas, "
-        "semicolons or tabs."
+        f"{' and '.join(required)}{others}, separated by commas, semicolons or tabs."
     )
 
 

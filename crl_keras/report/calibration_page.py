@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from crl_keras.calibration import Calibrated
-from crl_keras.evaluation import metrics
 from crl_keras.report import page, pictures
 
 
@@ -30,10 +29,10 @@ _HEADER = ["joint", "error (rad)", "error (deg)", "R^2", "90% within (rad)"]
 
 
 def errors(
-    calibrated: Calibrated, held_out: np.ndarray, angles: np.ndarray, residual: np.ndarray
+    calibrated: Calibrated, mse: np.ndarray, angles: np.ndarray, residual: np.ndarray
 ) -> list[Row]:
-    found, reach = metrics.errors(held_out, angles), calibrated.intervals(residual).mean(axis=0)
-    columns = (np.sqrt(found["mse_per_joint"]), found["r2_per_joint"], reach)
+    reach = calibrated.intervals(residual).mean(axis=0)
+    columns = (np.sqrt(mse), 1 - mse / angles.var(axis=0), reach)
     return [Row(*row) for row in zip(calibrated.joints, *columns, strict=True)]
 
 
@@ -48,10 +47,19 @@ def table(rows: Sequence[Row], frames: int) -> str:
 
 
 def render(
-    rows: Sequence[Row], held_out: np.ndarray, angles: np.ndarray, cautions: Sequence[str]
+    rows: Sequence[Row],
+    held_out: np.ndarray,
+    angles: np.ndarray,
+    cautions: Sequence[str],
+    remarks: Sequence[str],
 ) -> str:
     template = page.environment().get_template("calibration.html")
     picture = pictures.angles(angles, held_out, [row.joint for row in rows])
     return template.render(
-        header=_HEADER, rows=rows, frames=len(angles), cautions=cautions, picture=picture
+        header=_HEADER,
+        rows=rows,
+        frames=len(angles),
+        cautions=cautions,
+        remarks=remarks,
+        picture=picture,
     )

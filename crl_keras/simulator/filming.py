@@ -18,11 +18,13 @@ from crl_keras.recordings import footage, planning
 from crl_keras.simulator.cameras import Camcorder
 from crl_keras.simulator.robots import Robot
 from crl_keras.simulator.scene import Scene
+from crl_keras.sources.recordings import free_motion
 
 CAMERAS = {"front": Camcorder(yaw=75, pitch=-14), "side": Camcorder(yaw=-10, pitch=-30)}
-RATE = 30
-# Radians a frame on average, and frames of rest before and after a move.
-_SPEED, _REST = 0.05, 2
+# The fewest and the most frames of a staged move, however far it goes, and those of rest around it.
+_MOVE, _REST = (15, 45), 2
+# Seconds by which the arm follows its commands.
+_LAG = 0.1
 # Frames from one stop of a tour to the next.
 _LEG = {"calibration": 10, "test": 4}
 
@@ -32,6 +34,7 @@ class Options:
     """The flags of `rehearse` of these names."""
 
     episodes: int
+    rate: int
     labelled: int
     clutter: bool
     seed: int
@@ -76,11 +79,12 @@ class _Studio:
                         _lit(drawn, np.random.default_rng(light)) if self.options.clutter else drawn
                     )
 
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         count = 0
         with contextlib.ExitStack() as stack:
             files = [
-                stack.enter_context(footage.writing(folder / f"{n}.mp4", RATE)) for n in CAMERAS
+                stack.enter_context(footage.writing(folder / f"{name}.mp4", self.options.rate))
+                for name in CAMERAS
             ]
             for views in frames():
                 for write, view in zip(files, views, strict=True):
@@ -89,10 +93,16 @@ class _Studio:
         return count
 
     def episode(self, folder: pathlib.Path, move: planning.Move) -> int:
-        steps = max(round(np.abs(move.goal - move.start).max() / _SPEED), 4)
+        steps = regime.random_stream(self.options.seed, move.name, 1).integers(*_MOVE)
         time = np.clip(np.arange(-_REST, steps + _REST + 1) / steps, 0, 1)
         poses = _between(move.start, move.goal, time**2 * (3 - 2 * time))
         return self.film(folder / move.name, [poses], "fast")
+
+    def walk(self, folder: pathlib.Path, episode: free_motion.Episode) -> int:
+        """The arm is a little late, as real ones are."""
+        episode.write(folder, self.robot.ranges)
+        late = np.arange(len(episode.poses) - 1) - round(_LAG * self.options.rate)
+        return self.film(folder / episode.name, [episode.poses[np.maximum(late, 0)]], "fast")
 
     def tour(self, folder: pathlib.Path, stops: np.ndarray, frames: int) -> int:
         """Drawn by panda-gym, since errors are measured on it. `test` has new clutter each leg."""
@@ -105,8 +115,13 @@ class _Studio:
         return 0
 
 
-def rehearse(robot: Robot, folder: pathlib.Path, options: Options) -> float:
-    """Fills a new `folder`, and returns the seconds of episodes that each camera filmed."""
+def rehearse(
+    robot: Robot, folder: pathlib.Path, options: Options, motion: free_motion.Options | None
+) -> float:
+    """Fills a new `folder`, and returns the seconds of episodes that each camera filmed.
+
+    With no continuous `motion`, the episodes are staged moves.
+    """
     world = _scene(robot)
 
     def free(start: np.ndarray, goal: np.ndarray) -> bool:
@@ -117,13 +132,17 @@ def rehearse(robot: Robot, folder: pathlib.Path, options: Options) -> float:
         joblib.delayed(studio.tour)(folder / name, planner.tour(-(-count // _LEG[name]) + 1), count)
         for name, count in [("test", 2 * options.labelled), ("calibration", options.labelled)]
     ]
-    moves = list(planner.moves(options.episodes))
     (folder / "episodes").mkdir(parents=True)
-    planning.write_moves(folder / "episodes/episodes.csv", robot.ranges, moves)
-    jobs += [joblib.delayed(studio.episode)(folder / "episodes", move) for move in moves]
+    if motion:
+        walks = free_motion.episodes(robot.ranges, motion, world.collides)
+        jobs += [joblib.delayed(studio.walk)(folder / "episodes", walk) for walk in walks]
+    else:
+        moves = list(planner.moves(options.episodes))
+        planning.write_moves(folder / "episodes/episodes.csv", robot.ranges, moves)
+        jobs += [joblib.delayed(studio.episode)(folder / "episodes", move) for move in moves]
     frames = 0
     with console.progress("Filming", len(jobs), "recordings") as bar:
         for count in joblib.Parallel(options.workers or -1, return_as="generator_unordered")(jobs):
             frames += count
             bar.update()
-    return frames / RATE
+    return frames / options.rate

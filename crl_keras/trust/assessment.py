@@ -13,7 +13,7 @@ from crl_keras.data.schema import Metadata
 from crl_keras.networks.base import AE2, Tensors
 from crl_keras.pipeline import Batched, through_ae2
 from crl_keras.training.storage import Table
-from crl_keras.trust import familiarity, graph, verdicts
+from crl_keras.trust import familiarity, flattery, graph, verdicts
 
 _MATRIX_POSES = 2000
 
@@ -40,6 +40,8 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         "familiar": dataclasses.asdict(familiarity.Limits.fit(held_out)),
         "score_difference_matrix": matrix.tolist(),
     }
+    if metadata.design == "commands":
+        findings["flattery"] = flattery.variance(train, held_out)
     if metadata.design == "paired" and not metadata.problems:
         # A failed coordinate's own shift is mere noise, against which any effect would look vast.
         sound = np.array([verdict.verdict != "failed" for verdict in found])

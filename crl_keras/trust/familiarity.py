@@ -18,6 +18,8 @@ from crl_keras.networks.base import Tensor
 
 # A limit is this quantile of the held-out frames, with room to spare.
 _QUANTILE, _MISMATCH_ROOM, _RESIDUAL_ROOM = 0.995, (0.02, 0.25), 1.5
+# A held-out frame whose mismatch is this far past the upper quartile is itself unfamiliar.
+_GROSS = (0.12, 0.25)
 
 
 def residual(features: Tensor, reconstructed: Tensor) -> Tensor:
@@ -35,8 +37,11 @@ class Limits:
 
     @classmethod
     def fit(cls, held_out: Mapping[str, Any]) -> Limits:
-        worst = np.quantile(held_out["mismatch"][:].max(axis=1), _QUANTILE, axis=0)
-        error = np.quantile(held_out["residual"], _QUANTILE)
+        mismatch = held_out["mismatch"][:].max(axis=1)
+        # Real footage has some torn or covered frames, which must not widen the limits.
+        sound = np.all(mismatch <= np.quantile(mismatch, 0.75, axis=0) + _GROSS, axis=1)
+        worst = np.quantile(mismatch[sound], _QUANTILE, axis=0)
+        error = np.quantile(held_out["residual"][sound], _QUANTILE)
         return cls((worst + _MISMATCH_ROOM).tolist(), float(error * _RESIDUAL_ROOM))
 
     def exceeded(self, measured: Mapping[str, Tensor], xp: Any = np) -> Tensor:

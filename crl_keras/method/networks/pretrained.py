@@ -96,7 +96,7 @@ class PretrainedAE1(AE1):
         self.spread.assign(found.std(axis=(0, 1, 2)) + 1e-3)
 
     def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
-        """The `places` of the cells, how they differ from the usual (`tiles`), and the `patches`."""
+        """The cells' `places`, how they differ from the usual (`tiles`), and the `patches`."""
         change = (self._described(images) - self.usual) / self.spread
         places = ops.cast(ops.top_k(ops.sum(change * change, axis=-1), self.cells)[1], "int32")
         tiles = ops.take(ops.reshape(change, (-1, CHANNELS)), self._rows(places, self.grid), axis=0)

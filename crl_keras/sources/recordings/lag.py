@@ -24,7 +24,7 @@ from crl_keras.sources.recordings import stretches
 from crl_keras.sources.recordings.logs import Steps
 
 # All in kept frames, of which there are about ten a second: those that the map is fitted to, the
-# most that are looked at in each episode of many, the length of a move, and the lags that are tried.
+# most that are looked at in each of many episodes, the length of a move, and the range of lags.
 _SURVEYED, _OF_AN_EPISODE, _SPAN, _LAGS = 6000, 600, 8, (-5, 15)
 _FOLDS, _PENALTY, _FEWEST_MOVES = 10, 0.3, 40
 # Below this correlation in every joint, the map has found nothing.

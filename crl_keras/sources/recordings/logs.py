@@ -44,6 +44,12 @@ class Commands:
     steps: list[Steps]
     notes: list[str]
 
+    @property
+    def distances(self) -> bool:
+        """Whether they say how far to move, where bare signs say only which way."""
+        sizes = np.abs(np.concatenate([each.values for each in self.steps]))
+        return bool(np.any((sizes > 0) & (sizes < 0.99 * sizes.max(axis=0))))
+
 
 def _chosen(every: Sequence[str], typed: Sequence[str]) -> list[str]:
     """The joints that --joints names, or counts from 0, as in 7-13."""

@@ -14,12 +14,15 @@ import numpy as np
 
 from crl_keras.data import schema
 from crl_keras.errors import InputError
+from crl_keras.images import fingerprint
 from crl_keras.recordings import diagnosis
 from crl_keras.recordings.records import Record
 from crl_keras.sources.recordings import preview
 
 # One record in ten of each class is held out, up to this many.
 _HELD_OUT = 100
+# Of this many logged episodes or more, whole ones are held out. That is the stricter test.
+_MANY_EPISODES = 20
 
 
 class Splits:
@@ -31,13 +34,19 @@ class Splits:
         shown: The first views of a few records from all along the data.
     """
 
-    def __init__(self, metadata: schema.Metadata, joints: int, spool: IO[bytes]) -> None:
+    def __init__(
+        self, metadata: schema.Metadata, joints: int, episodes: int, spool: IO[bytes]
+    ) -> None:
         self.metadata, self._spool, self._held = metadata, spool, 0
+        self._whole = metadata.design == "commands" and episodes >= _MANY_EPISODES
         self._evidence = diagnosis.Evidence(metadata, joints)
         self.shown: list[np.ndarray] = []
 
     def train(self, made: Iterable[Record]) -> Iterator[dict[str, Any]]:
         counts: collections.Counter[tuple[int, int]] = collections.Counter()
+        # The fingerprints of the logged episodes so far, and of those with records in `train`.
+        episodes: dict[int, int] = {}
+        trained: dict[int, int] = {}
         frames = checksum = 0
         # The latest is kept back, in case nothing else is held out.
         waiting: list[dict[str, Any]] = []
@@ -45,7 +54,7 @@ class Splits:
         for record in made:
             self._evidence.add(record)
             if counts.total() % stride == 0:
-                self._show(record)
+                self.shown.append(self._first_views(record))
                 if len(self.shown) == 2 * preview.VIEWS:
                     del self.shown[1::2]
                     stride *= 2
@@ -55,13 +64,19 @@ class Splits:
                 checksum = zlib.crc32(part, checksum)
             turn, place = divmod(counts[kind], 10)
             counts[kind] += 1
+            if "commands" in record.columns and record.episode.index not in episodes:
+                episodes[record.episode.index] = fingerprint(self._first_views(record))
             held = place == 1 and turn < _HELD_OUT
+            if self._whole:
+                held = len(episodes) % 10 == 2 and self._held < _HELD_OUT
             if "commands" in record.columns and held != was_held:
                 # The frame before this record's first is in the other split.
                 record.columns["commands"][0] = np.nan
             if was_held := held:
                 self._hold(record.columns)
             else:
+                if "commands" in record.columns and record.episode.index not in trained:
+                    trained[record.episode.index] = episodes[record.episode.index]
                 yield from waiting
                 waiting, frames = [record.columns], frames + len(record)
         if counts.total() < 2:
@@ -79,6 +94,7 @@ class Splits:
             notes=(*self.metadata.notes, *(text for text, fatal in findings if not fatal)),
             training_frames=frames,
             checksum=checksum,
+            fingerprints=tuple(trained.values()),
         )
 
     def validation(self) -> Iterator[dict[str, Any]]:
@@ -89,7 +105,7 @@ class Splits:
         pickle.dump(columns, self._spool)
         self._held += 1
 
-    def _show(self, record: Record) -> None:
+    def _first_views(self, record: Record) -> np.ndarray:
         shape = self.metadata.image_shape
         first = zlib.decompressobj().decompress(record.columns["views"], math.prod(shape))
-        self.shown.append(np.frombuffer(first, np.uint8).reshape(shape))
+        return np.frombuffer(first, np.uint8).reshape(shape)
