@@ -65,8 +65,10 @@ setuptools.setup(
             "psutil>=7.2",
             "pytest>=9.2",
             "pytest-xdist>=3.9",
+            "pyyaml>=6",
             "ruff>=0.17",
             "setuptools>=84",
+            "types-pyyaml",
         ]
     },
 )

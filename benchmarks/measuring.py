@@ -5,6 +5,7 @@ import pathlib
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 
 import psutil
 
@@ -28,3 +29,15 @@ def python(folder: pathlib.Path, *arguments: str, status: int = 0) -> dict[str, 
 
 def command(folder: pathlib.Path, name: str, *flags: str, status: int = 0) -> dict[str, float]:
     return python(folder, "-m", f"crl_keras.{name}", *flags, status=status)
+
+
+def commands(folder: pathlib.Path, *lines: Sequence[str]) -> dict[str, float]:
+    """Several in turn, each of which is reported as it ends: their time, and the peak of any."""
+    costs = []
+    for line in lines:
+        costs.append(command(folder, *line))
+        print("{}: {seconds:.0f} s, {gigabytes:.1f} GB".format(line[0], **costs[-1]), flush=True)
+    return {
+        "seconds": sum(c["seconds"] for c in costs),
+        "gigabytes": max(c["gigabytes"] for c in costs),
+    }

@@ -18,7 +18,16 @@ hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, de
 hypothesis.settings.load_profile("quick")
 
 
-LONGEST = ("all_experiments", "devices", "training", "notebooks", "blocks", "own_robot", "resume")
+LONGEST = (
+    "all_experiments",
+    "devices",
+    "command_logs",
+    "training",
+    "notebooks",
+    "blocks",
+    "own_robot",
+    "resume",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -99,6 +99,7 @@ def lerobot(root, version):
     else:
         (root / "meta/episodes.jsonl").write_text("\n".join(map(json.dumps, episodes)))
     features = {key: {"dtype": "video"}, "sign": {"dtype": "int64"}, "action": {"dtype": "float32"}}
+    features["action"]["names"] = {"motors": JOINTS} if shared else [JOINTS]
     info = {"codebase_version": version, "fps": 10, "chunks_size": 3, "total_episodes": 99}
     info |= {"data_path": paths[0], "video_path": paths[1], "features": features}
     (root / "meta/info.json").write_text(json.dumps(info))
@@ -108,9 +109,17 @@ def rlds(root):
     import tensorflow_datasets as tfds
 
     step = {"observation": {"image": tfds.features.Image()}, "instruction": tfds.features.Text()}
+    step["action"] = tfds.features.Tensor(shape=(2,), dtype=np.float32)
     episodes = [
         {
-            "steps": [{"observation": {"image": picture(p)}, "instruction": joint} for p in poses],
+            "steps": [
+                {
+                    "observation": {"image": picture(p)},
+                    "instruction": joint,
+                    "action": p.astype("f"),
+                }
+                for p in poses
+            ],
             "episode_metadata": {"sign": sign},
         }
         for joint, sign, poses in moves(4)

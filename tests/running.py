@@ -12,6 +12,7 @@ import tempfile
 import time
 
 import numpy as np
+import pytest
 
 from crl_keras import command_line
 from crl_keras.run_folder import RunFolder
@@ -19,6 +20,8 @@ from crl_keras.settings import Placement
 
 ROOT = pathlib.Path(__file__).parent.parent
 TINY = ("--preset=smoke", "--ae1_steps=6", "--ldr_steps=6", "--ae2_steps=6")
+# Every test of learning must pass on each of these. CI has time for the first.
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(1, 5))]
 
 
 def train(path, data_dir, *flags):

@@ -62,7 +62,7 @@ def truth(places):
     ("method", "terms"),
     [
         ("guided", ("displacement", "straightness", "stillness", "axis")),
-        ("directed", ("direction",)),
+        ("directed", ("commanded_move",)),
     ],
 )
 def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(method, terms, tmp_path):
@@ -141,19 +141,6 @@ def test_the_motion_terms_are_least_for_a_straight_unit_move_either_way(seed, be
     drifting[:, 2, 1] += drift * axes[2]
     assert terms(bent)[1] > 0.01
     assert terms(drifting)[2] > 0.15
-
-
-def test_direction_is_least_for_the_commanded_move_and_takes_either_if_that_is_unknown():
-    time, axes, own = np.float32([[0, 1]]), np.eye(2, dtype="f"), np.float32([[1, 0]])
-    rising = np.float32([[[[0, 0], [3, 3]], [[1, 0], [3, 3]]]])
-    found = [
-        [
-            float(motion.Motion(codes, time, own).direction(axes, np.int32([s]), own))
-            for s in (1, 0, -1)
-        ]
-        for codes in (rising, -rising)
-    ]
-    np.testing.assert_allclose(found, [[0, 0, 10], [10, 0, 0]], atol=1e-3)
 
 
 @pytest.mark.parametrize("block", [(2, 3, 4), (2, 4)])

@@ -7,7 +7,8 @@ import pytest
 from running import built
 
 from crl_keras import command_line
-from crl_keras.data import catalogue, regime
+from crl_keras.data import catalogue, regime, simulated
+from crl_keras.settings import DataSettings
 from crl_keras.simulator import cameras, scene
 
 LOW = np.array([0, -1.5, -1.5, -3, -1.5, 0])
@@ -43,9 +44,27 @@ def test_episodes_follow_appendix_c(world, name, steps, off_target):
         assert 0 < np.abs(np.delete(moved, targets)).max() < off_target
         assert set(record["direction"]) == {np.sign(moved[targets[0]])}
         assert np.abs(np.diff(poses, axis=0)).max() < 0.06
+        if len(targets) > 1:
+            told = np.sign(moved) * np.isin(range(6), targets)
+            assert (record["commands"][1:] == told).all()
         assert ((poses > LOW - 0.01) & (poses < HIGH + 0.01)).all()
         assert not any(map(world.collides, poses))
     assert {record["direction"][0] for record in records} == {-1, 1}
+
+
+def test_babbling_is_one_walk_of_held_commands_that_touches_nothing(world):
+    train, _, _, test = simulated.REGIMES["panda_babbling"].splits(DataSettings())
+    assert (train.records * 40, test.records, test.renderer) == (12_000, 1000, "panda_gym")
+    records = [dataclasses.replace(train, frames=600).record(index) for index in range(15)]
+    poses, signs = (np.concatenate([r[name] for r in records]) for name in ("joints", "commands"))
+    steps = np.diff(poses, axis=0)
+    assert np.isnan(signs[0]).all()
+    np.testing.assert_array_equal(np.sign(steps), signs[1:])
+    assert 0.0749 < np.abs(steps[steps != 0]).min() < np.abs(steps).max() < 0.2251
+    assert 0.15 < np.mean(steps == 0) < 0.35
+    assert 4 < 1 / np.mean(np.abs(np.diff(steps, axis=0)) > 1e-5) < 10
+    assert ((poses >= LOW - 1e-4) & (poses <= HIGH + 1e-4)).all()
+    assert not any(map(world.collides, poses))
 
 
 def test_an_episode_is_the_same_whatever_came_before_and_a_smaller_preset_thins_it():

@@ -10,18 +10,17 @@ from filmed import ingested_from, picture, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from running import ROOT, TINY, train, trained
+from running import ROOT, SEEDS, TINY, train, trained
 
 import crl_keras
 from crl_keras import framing
 from crl_keras.data import reading, schema
 from crl_keras.errors import InputError
 from crl_keras.evaluation import metrics
-from crl_keras.images import GREY_WEIGHTS, to_grey
-from crl_keras.networks import compact
+from crl_keras.images import GREY_WEIGHTS
 from crl_keras.recordings import recording
-from crl_keras.settings import Knowledge, NetworkSettings
-from crl_keras.training import distractors, headings, inputs
+from crl_keras.settings import Knowledge
+from crl_keras.training import headings, inputs
 
 COLUMNS = ["views", "environment", "direction", "frame_index"]
 FRAMES = np.array([picture((angle, 0)) for angle in np.linspace(-1, 1, 12)])
@@ -38,7 +37,7 @@ def assert_is_the_toy(dataset):
     found = everything(dataset)
     assert [dataset.metadata.environments[e] for e in found["environment"][::6]] == list(joints)
     assert found["direction"][::6].tolist() == list(signs)
-    expected = to_grey(np.array([picture(pose) for pose in np.concatenate(poses)]))
+    expected = np.array([picture(pose) for pose in np.concatenate(poses)])
     assert np.abs(found["views"][:, 0] - expected.astype(int)).mean(axis=(1, 2, 3)).max() < 2
 
 
@@ -77,7 +76,7 @@ def test_rlds(tmp_path):
         ingested_from(path, tmp_path, "--environment=instruction", "--direction=sign")
     )
     with pytest.raises(InputError, match=r"--environment.*steps/instruction"):
-        ingested_from(path, tmp_path)
+        ingested_from(path, tmp_path, "--commands=none")
 
 
 def arrays(path, episodes):
@@ -203,15 +202,23 @@ def test_waiting_is_trimmed_and_the_crop_holds_the_whole_arm(tmp_path):
     assert set(everything(dataset)["frame_index"]) == set(range(9, 15))
 
 
-@given(st.integers(8, 70), st.integers(8, 70), st.sampled_from([1, 3]), st.integers(0, 7))
-def test_a_view_is_the_mean_of_its_boxes(height, width, channels, corner):
+@given(
+    st.integers(8, 70),
+    st.integers(8, 70),
+    st.sampled_from([(1, 1), (3, 1), (1, 3), (3, 3)]),
+    st.integers(0, 7),
+)
+def test_a_view_is_the_mean_of_its_boxes(height, width, colours, corner):
+    channels, kept = colours
     frame = np.random.default_rng(0).integers(256, size=(height, width, channels), dtype=np.uint8)
     crop = schema.Crop(height, width, channels, corner, corner, width, height)
-    framing.apply(frame, crop, view := np.empty((16, 24), np.uint8))
-    rows, columns = framing.boxes(crop, view.shape, height, width)
-    grey = np.sum(frame * np.array(GREY_WEIGHTS), axis=-1)
-    expected = framing.matrix(rows, height) @ grey @ framing.matrix(columns, width).T
-    assert np.abs(view - expected).max() <= 0.501
+    framing.apply(frame, crop, view := np.empty((16, 24, kept), np.uint8))
+    rows, columns = framing.boxes(crop, (16, 24), height, width)
+    planes = frame if kept == 3 else np.sum(frame * np.array(GREY_WEIGHTS), -1, keepdims=True)
+    expected = (
+        framing.matrix(rows, height) @ np.moveaxis(planes, 2, 0) @ framing.matrix(columns, width).T
+    )
+    assert np.abs(np.moveaxis(view, 2, 0) - expected).max() <= 0.501
     assert (rows[0, 0], rows[-1, 1]) == (corner, height)
 
 
@@ -259,7 +266,7 @@ def test_the_diagnosis(spoil, cause, tmp_path):
     assert cause in " ".join(problems) if cause else not problems
 
 
-def test_directions_are_guessed_and_objects_are_told_from_the_arm(tmp_path):
+def test_directions_are_guessed_among_objects(tmp_path):
     random, episodes = np.random.default_rng(0), drawn(120)
     for *_, frames in episodes:
         left = random.integers(80)
@@ -268,29 +275,25 @@ def test_directions_are_guessed_and_objects_are_told_from_the_arm(tmp_path):
     frames = inputs.Frames(dataset, "train", Knowledge("directions"))
     first = inputs.group_ends(frames.labels["group"])[0]
     environment, true = (frames.labels[name][first] for name in ("contrast", "direction"))
-    ae1 = compact.ae1(NetworkSettings(), dataset.metadata.image_shape, None)
-    ae1.adapt(frames.sample)
-    scene = np.median(frames.sample[..., 0], axis=0)
-    found = headings.guess(dataset, scene, environment, np.where(first < 24, true, 0))
+    found = headings.guess(dataset, frames.sample, environment, np.where(first < 24, true, 0))
     assert np.mean(found == true) > 0.8
     assert np.mean(found == -true) < 0.03
 
-    draw = distractors.added(ae1.augmentation, frames.table(inputs.preparer(ae1.prepare)), 2)
-    rows = draw(random, 100)["other_places"] // ae1.columns
-    assert np.mean(rows >= 6) > 0.9
 
-
-def test_guided_learns_from_recordings_and_owes_that_to_travel(tmp_path):
-    ingested_from(arrays(tmp_path / "a.npz", drawn(160)), tmp_path)
-    flags = ["--dataset=arm", f"--data_dir={tmp_path}", *TINY, "--cells=16", "--width=32"]
+@pytest.mark.parametrize("seed", SEEDS)
+def test_guided_learns_from_recordings_and_owes_that_to_the_guessed_moves(seed, tmp_path):
+    ingested_from(arrays(tmp_path / "a.npz", drawn(160)), tmp_path, "--frames=4")
+    flags = ["--dataset=arm", f"--data_dir={tmp_path}", *TINY, "--method=guided", f"--seed={seed}"]
     flags += [
-        "--cell_width=24",
-        "--ae1_steps=500",
+        "--cells=16",
+        "--width=32",
+        "--cell_width=32",
+        "--ae1_steps=600",
         "--ae1_batch_size=48",
-        "--ae1_learning_rate=0.006",
     ]
-    flags += ["--warm_start_steps=200", "--ldr_steps=200", "--phases=ae1,ldr,warm_start,ae2"]
-    dataset, poses = reading.Dataset(tmp_path / "arm/1.0.0"), RANDOM.uniform(-1, 1, (200, 2))
+    flags += ["--warm_start_steps=200", "--ldr_steps=200"]
+    dataset = reading.Dataset(tmp_path / "arm/1.0.0")
+    poses = np.random.default_rng(0).uniform(-1, 1, (200, 2))
 
     def recovered(name, *more):
         estimator = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
@@ -298,7 +301,7 @@ def test_guided_learns_from_recordings_and_owes_that_to_travel(tmp_path):
         return np.abs(np.diagonal(metrics.correlation_matrix(latent, poses[:, ::-1]))).min()
 
     assert recovered("on") > 0.9
-    assert recovered("off", "--travel_weight=0") < 0.7
+    assert recovered("off", "--commanded_move_weight=0") < 0.7
 
 
 @pytest.mark.parametrize("name", ["franka_real", "rlds_bridge"])

@@ -16,9 +16,10 @@ from crl_keras import losses, networks
 from crl_keras.baselines.task import Task
 from crl_keras.networks import heads
 from crl_keras.networks.base import AE1, Tensor
-from crl_keras.training import inputs, terms
+from crl_keras.training import inputs, storage, terms
 
 _PCA_POSES = 4000
+SUPERVISED = {"angles": 1.0, "image_reconstruction": 30.0}
 
 
 @keras.saving.register_keras_serializable("crl_keras")
@@ -97,16 +98,22 @@ def _train(
     table = frames.table(inputs.preparer(ae1), sizes.corrupted)
     if "angles" in weights:
         table["angles"] = task.angles(frames)
-    schedule = task.settings.phases[0].schedule
-    batches = (table, schedule.batch_size // len(metadata.cameras), ae1.augmentation)
+    return fitted(task, name, ae1, table, weights)
+
+
+def fitted(
+    task: Task, name: str, ae1: AE1, table: storage.Table, weights: Mapping[str, float]
+) -> keras.Model:
+    """Trains a new `ae1` on a `table` of prepared frames."""
+    schedule = dataclasses.replace(task.settings.phases[0].schedule, clip=1)
+    batches = (table, schedule.batch_size // ae1.image_shape[0], ae1.augmentation)
     task.fit(name, ae1, functools.partial(_Terms, ae1), weights, schedule, batches)
     return Encoder(ae1)
 
 
 def supervised(task: Task) -> keras.Model:
     """The ceiling: every true angle in place of the environment, and otherwise as `guided`."""
-    weights = {"angles": 1.0, "image_reconstruction": 30.0}
-    return _train(task, "supervised", heads.UnpairedHead, weights)
+    return _train(task, "supervised", heads.UnpairedHead, SUPERVISED)
 
 
 def autoencoder(task: Task) -> keras.Model:

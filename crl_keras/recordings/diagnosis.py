@@ -233,6 +233,6 @@ def _moves(glimpses: np.ndarray, classes: np.ndarray) -> Iterator[Finding]:
     if whole and (alike or classes.max() > 2):
         yield (
             "The whole arm moves in every environment, as when all joints move at once. Move one "
-            "joint in each episode.",
+            "joint in each episode, or log the commands and use --commands.",
             alike,
         )
