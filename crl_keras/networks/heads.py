@@ -133,6 +133,8 @@ class MotionHead(Head):
         for _ in range(_SINKHORN_STEPS):
             second /= ops.sum(second, axis=0, keepdims=True)
             second /= ops.sum(second, axis=1, keepdims=True)
+            # Two codes that took each other's environment would both follow the joint they share.
+            second /= ops.maximum(second + ops.transpose(second), 1.0)
         return own + second
 
 
