@@ -142,7 +142,9 @@ def _layered(arguments: Sequence[str], own: schema.Metadata | None = None) -> fl
         # Its trunk runs once for each frame, so `--corrupted` does that phase's work.
         files.append(f"--phases={','.join(p for p in values.phases if p != 'harden')}")
     if own:
-        files += ingested.flags(own, parse(training_flags(), files).flag_values_dict())
+        files += ingested.flags(
+            own, parse(training_flags(), [*files, f"--method={values.method}"]).flag_values_dict()
+        )
     return parse(training_flags(), [*files, *arguments])
 
 

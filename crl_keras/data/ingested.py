@@ -103,6 +103,12 @@ def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     if metadata.distances:
         # A sum of signs drifts from the angle within seconds. A sum of distances does not.
         found.append(f"--ae1_window={6 * preset['ae1_window']}")
+    if metadata.design == "video" and preset["method"] == "guided":
+        # A short calibration cannot undo Eq. 10's mixing, so the block is held as under `directed`.
+        found += [
+            f"--ae2_terms={','.join(preset['ae2_terms'])},encoder_fit",
+            "--encoder_fit_weight=300",
+        ]
     if metadata.design not in ELEMENTWISE:
         found.append(f"--latent_size={len(metadata.contrasts) + _NUISANCE}")
     return found
