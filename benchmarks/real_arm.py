@@ -7,8 +7,10 @@ DATASET is the folder `random-both-cameras-video` of github.com/Sahara-Sheik/Rob
 recordings/episode_N/ and angles/episode_N.yaml serves too. FOLDER takes the run and `al5d.png`.
 """
 
+import functools
 import json
 import pathlib
+from collections.abc import Mapping
 
 import measuring
 import numpy as np
@@ -93,6 +95,7 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
     from crl_keras.baselines.task import Task
     from crl_keras.data import reading
     from crl_keras.inference import few_labels
+    from crl_keras.networks.base import AE1
     from crl_keras.pipeline import Batched
     from crl_keras.training import inputs
 
@@ -118,12 +121,15 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
         table("test", every(TEST)),
     )
 
-    def stages(batch: dict) -> dict:
+    def stages(batch: Mapping) -> dict:
         features = pipeline.ae1.encode(batch)
         return {
             "AE1's head": pipeline.ae1.head_logits(features),
             "LDR's logits": pipeline.ldr(features),
         }
+
+    def head_of(ae1: AE1, batch: Mapping) -> dict:
+        return {"z": ae1.head_logits(ae1.encode(batch))}
 
     labelled, tested = (Batched(stages, 64)(columns) for columns in (few, test))
     ones, found = np.ones(len(few["angles"])), {}
@@ -154,7 +160,7 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
         mean, spread = columns["angles"].mean(axis=0), columns["angles"].std(axis=0)
         scaled = {"angles": ((columns["angles"] - mean) / spread).astype("f")}
         encoders.fitted(task, name, ae1, columns | scaled, encoders.SUPERVISED)
-        estimate = Batched(lambda batch, ae1=ae1: {"z": ae1.head_logits(ae1.encode(batch))}, 64)  # type: ignore[misc]
+        estimate = Batched(functools.partial(head_of, ae1), 64)
         found[name.replace("_", " ") + ", no commands"] = estimate(test)["z"] * spread + mean
     return found
 

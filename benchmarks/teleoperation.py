@@ -72,7 +72,8 @@ def main(_: list[str]) -> None:
     )
 
     run = RunFolder(folder / "run")
-    estimator, metadata, batches, angles = run.estimator(), run.record.metadata, [], []
+    estimator, metadata, angles = run.estimator(), run.record.metadata, []
+    batches: list[dict[str, np.ndarray]] = []
     for index, recording in zip(test, source.recordings(test), strict=True):
         timeline = recording.timeline()
         frames = np.arange(min(len(timeline), len(states[index].values)))

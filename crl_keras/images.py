@@ -90,7 +90,7 @@ class Given:
             if array.ndim != 4 or array.shape[3] not in {1, 3}:
                 raise fault
             if array.shape[1:3] == self._size != (crop.height, crop.width):
-                crop = Crop.whole(*self._size, crop.channels)
+                crop = Crop.whole(self._size[0], self._size[1], crop.channels)
             elif not (
                 crop.fits(*array.shape[1:3]) if metadata.crops else array.shape[1:3] == self._size
             ):

@@ -73,7 +73,7 @@ class Split:
             start, far = random.uniform(low, high, (2, len(low)))
             goal = np.clip(start + self.off_target * random.uniform(-1, 1, len(low)), low, high)
             while (near := np.abs(far - start) < _LEAST_MOVE).any():
-                far[near] = random.uniform(low, high)[near]
+                far[near] = random.uniform(low, high, len(low))[near]
             goal[targets] = far[targets]
             if world.collides(start) or world.collides(goal):
                 continue

@@ -52,11 +52,11 @@ class Gait:
                     again[:] = True
             return pose
 
-        starts = (random.uniform(low, high) for _ in range(_ATTEMPTS))
+        starts = (random.uniform(low, high, len(low)) for _ in range(_ATTEMPTS))
         start = next((pose for pose in starts if not collides(pose)), None)
         if start is None:
             raise InputError("Nearly every pose in these ranges hits the table. Narrow the ranges.")
-        poses = [start]
+        poses = [np.asarray(start)]
         while len(poses) < frames:
             poses.append(step(poses[-1]))
         return np.array(poses)

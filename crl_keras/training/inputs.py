@@ -47,7 +47,7 @@ class Frames:
     def __init__(self, dataset: reading.Dataset, split: str, knowledge: Knowledge) -> None:
         self._dataset, self._split = dataset, split
         metadata, video = dataset.metadata, dataset.metadata.design == "video"
-        names = (VISIBLE_IN_VIDEO if metadata.design in MOVING else VISIBLE)[1:]
+        names: tuple[str, ...] = (VISIBLE_IN_VIDEO if metadata.design in MOVING else VISIBLE)[1:]
         present = {"record", *metadata.optional_columns}
         names += tuple(name for name in _FACTS[knowledge.facts] if name in present)
         keys = array.array("q")

@@ -123,9 +123,11 @@ class Trainer:
         """Adds the label `commanded`: the running sum of the commands, or NaN where unknown."""
         told, unknown = {}, {}
         for split, found in frames.items():
-            told[split], unknown[split] = found.commands, False
-            if found.commands is None:
-                told[split], unknown[split] = self._from_directions(found, split == "train")
+            told[split], unknown[split] = (
+                self._from_directions(found, split == "train")
+                if found.commands is None
+                else (found.commands, np.array(False))
+            )
         units = commands.units(told["train"])
         for split, found in frames.items():
             commanded = commands.running_sum(told[split]) / units

@@ -12,7 +12,7 @@ from keras import ops
 from crl_keras.losses import Tensor
 
 STRIDE, CHANNELS = 16, 112
-_MEAN, _SPREAD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+_MEAN, _SPREAD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], "f")
 
 
 class _Block(NamedTuple):
