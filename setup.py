@@ -9,6 +9,9 @@ HERE = pathlib.Path(__file__).parent
 (VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "crl_keras/__init__.py").read_text())
 LAYERS = ("regime", "preset", "method", "architecture")
 FLAG_FOLDERS = [f"crl_keras.flags.{layer}" for layer in LAYERS]
+SIMULATOR = ["panda-gym>=3.0.7", "pybullet>=3.2.7", "trimesh>=5.2"]
+# The `tfds` command does not start without these. Their pins clash with Colab's packages.
+BEAM = ["apache-beam>=2.79", "mlcroissant>=1.1"]
 
 setuptools.setup(
     name="crl-keras",
@@ -23,39 +26,41 @@ setuptools.setup(
     packages=[*setuptools.find_packages(include=["crl_keras*", "tfds_builders*"]), *FLAG_FOLDERS],
     package_dir={name: "/".join(name.split(".")[1:]) for name in FLAG_FOLDERS},
     package_data={"": ["*.flags", "*.html", "*.csv", "*.md", "*.bib", "TAGS.txt", "py.typed"]},
+    # Each bound is the release that is tested. Those that are marked are older, and were tested
+    # together on Python 3.13 (docs/hardware.md).
     install_requires=[
         "absl-py>=2.5",
-        # The `tfds` command does not start without these three, though TFDS does not declare them.
-        "apache-beam>=2.79",
-        "importlib_resources>=7.1",
-        "mlcroissant>=1.1",
         "av>=19.2",
         "beautifulsoup4>=4.15",
         "etils>=1.15",
         "filelock>=4.7",
-        "huggingface-hub>=2.9",
+        "huggingface-hub>=1.33",  # Colab's other packages need it.
+        "importlib_resources>=7.1",  # TFDS needs it, and does not say so.
         "jinja2>=3.1.6",
         "joblib>=1.6",
         "keras>=3.16",
-        "matplotlib>=3.11",
+        "matplotlib>=3.10",  # A Colab kernel has it loaded, as it has NumPy and Pillow.
         "numba>=0.68",
-        "numpy>=2.5",
-        "panda-gym>=3.0.7",
-        "pillow>=13.1",
+        "numpy>=2.1.3",  # Colab
+        "pillow>=13.0",  # Colab
+        "protobuf>=6.31.1",  # TFDS does not import with less.
         "pyarrow>=26",
-        "pybullet>=3.2.7",
+        "rosbags>=0.11.11",
         "safetensors>=0.8",
         "scikit-learn>=1.10",
         "scipy>=1.18",
-        # 2.22 is the one that is tested. The TPU build stops at 2.20.
-        "tensorboard>=2.20",
-        "tensorflow>=2.20",
+        "tensorboard>=2.20",  # The TPU build
+        "tensorflow>=2.20",  # The TPU build stops at 2.20.
         "tensorflow-datasets>=4.9.10",
         "tqdm>=4.70",
-        "trimesh>=5.2",
     ],
     extras_require={
+        "simulator": SIMULATOR,
+        "beam": BEAM,
+        "gpu": ["tensorflow[and-cuda]; sys_platform == 'linux'"],
         "test": [
+            *SIMULATOR,
+            *BEAM,
             "ai-edge-litert>=2.5",
             "build>=1.6",
             "hypothesis>=6.179",
@@ -69,6 +74,6 @@ setuptools.setup(
             "ruff>=0.17",
             "setuptools>=84",
             "types-pyyaml",
-        ]
+        ],
     },
 )

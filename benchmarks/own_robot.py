@@ -12,7 +12,8 @@ import numpy as np
 from absl import app, flags
 from sklearn import metrics
 
-from crl_keras.recordings import labels, spreadsheet
+from crl_keras.recordings import spreadsheet
+from crl_keras.sources.recordings import exported, log
 
 REHEARSAL = flags.DEFINE_string("rehearsal", None, "The output of `rehearse`.", required=True)
 TOURS = flags.DEFINE_string("tours", "", "Another, whose calibration and test are used.")
@@ -32,13 +33,13 @@ def main(arguments: list[str]) -> None:
             ("predict", run, f"--input={tours}/test", "--output=joints.csv"),
         )
         sheet = spreadsheet.read(pathlib.Path(scratch, "joints.csv"), "frame")
-    true = labels.read(tours / "test.csv", [], "radians")
+    true = exported.read(exported.sheet(tours / "test.csv"), log.MEASURED)
     found, low, high = (
-        sheet.radians([name + end for name in true.joints], "radians")
+        np.transpose([sheet.numbers(name + end) for name in true.joints])
         for end in ("", "_low", "_high")
     )
-    r2 = metrics.r2_score(true.angles, found, multioutput="raw_values")
-    covered = np.mean((low <= true.angles) & (true.angles <= high))
+    r2 = metrics.r2_score(true.values, found, multioutput="raw_values")
+    covered = np.mean((low <= true.values) & (true.values <= high))
     marked = sheet.numbers("unfamiliar").mean()
     print(f"R^2 {r2.round(3)}, coverage {covered:.0%}, unfamiliar {marked:.1%}")
 

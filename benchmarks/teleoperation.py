@@ -45,7 +45,7 @@ def main(_: list[str]) -> None:
     folder.mkdir(parents=True)
     source = sources.open_source(dataset)
     every = range(len(source.episodes))
-    states, test = list(source.logs("observation.state", every)), every[4::5]
+    states, test = list(source.logs("", every, "measured")), every[4::5]
     training = [index for index in every if index not in test]
     planning.write_table(
         folder / "training.csv", ["episode"], ([source.episodes[i]] for i in training)

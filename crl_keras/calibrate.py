@@ -2,9 +2,10 @@
 
     python -m crl_keras.calibrate --model_dir=RUN --input=EPISODE --labels=angles.csv
 
-EPISODE is a recording in which all joints move. angles.csv has the column `frame`, counted from 0,
-and a column for each joint, in degrees or radians. Repeat --input and --labels for more recordings;
-20 to 40 frames in all are enough. To be shown which frames are best to measure:
+EPISODE is a recording in which all joints move. angles.csv has the column `frame` or `time`, and a
+column for each joint, in any unit. A dataset or a bag that holds the angles needs no --labels.
+Repeat --input and --labels for more recordings; 20 to 40 frames in all are enough. To be shown
+which frames are best to measure:
 
     python -m crl_keras.calibrate --model_dir=RUN --input=EPISODE --suggest=to_measure
     python -m crl_keras.calibrate --model_dir=RUN --labels=to_measure/angles.csv
@@ -12,8 +13,10 @@ and a column for each joint, in degrees or radians. Repeat --input and --labels 
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,18 +25,18 @@ from absl import flags
 from crl_keras import command_line, folders, images, threads
 from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
-from crl_keras.recordings import spreadsheet
 from crl_keras.run_folder import RunFolder
+from crl_keras.sources.recordings import units
 
 if TYPE_CHECKING:
     from crl_keras.estimator import Estimator
-    from crl_keras.recordings.labels import Labels
+    from crl_keras.inference.matching import Labelled
     from crl_keras.recordings.recording import Timeline
 
-# A joint's estimate is of no use below this R^2.
-_USELESS = 0.5
 # The frames among which --suggest chooses.
 _CANDIDATES = 1500
+# The most episodes of a dataset whose own angles are read, if none is named.
+_EPISODES = 30
 
 
 def _flags() -> flags.FlagValues:
@@ -43,7 +46,12 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_multi_string("labels", [], "The table of angles of each --input.", values)
     flags.DEFINE_multi_string("episode", [], "For each --input that holds many: which.", values)
     flags.DEFINE_list("joints", [], "The columns to use. Default: all with numbers.", values)
-    flags.DEFINE_enum("unit", "auto", spreadsheet.UNITS, "That of the angles.", values)
+    doc = "That of angles which name none. Default: they keep their own scale."
+    flags.DEFINE_enum("unit", None, units.CHOICES, doc, values)
+    doc = "With no --labels, the field or topic of --input with the angles. Default: its state."
+    flags.DEFINE_string("state_field", "", doc, values)
+    doc = "For each --input: what its log's clock reads at the first frame. Default: finds that."
+    flags.DEFINE_multi_float("offset", [], doc, flag_values=values)
     doc = "A new folder for pictures of the frames to measure, and a table to fill in."
     flags.DEFINE_string("suggest", "", doc, values)
     flags.DEFINE_integer("count", 30, "Frames to suggest. Default: 30.", 20, 500, values)
@@ -65,14 +73,12 @@ def _timeline(run: RunFolder, path: str, episode: str) -> Timeline:
     return recording.select(run.record.metadata.cameras).timeline()
 
 
-def _measured(estimator: Estimator, wanted: Sequence[tuple[Timeline, np.ndarray]]) -> Columns:
-    """What the estimator makes of those frames of each recording."""
+def _measured(estimator: Estimator, timeline: Timeline, frames: np.ndarray) -> Columns:
+    """What the estimator makes of those frames."""
     from crl_keras.recordings import streaming
 
-    batches: list[Columns] = []
-    for timeline, frames in wanted:
-        with streaming.views(timeline, frames, estimator.run.record.metadata) as views:
-            batches += threads.mapped(estimator.measure, views)
+    with streaming.views(timeline, frames, estimator.run.record.metadata) as views:
+        batches = list(threads.mapped(estimator.measure, views))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
@@ -82,9 +88,10 @@ def _suggest(run: RunFolder, values: flags.FlagValues) -> None:
     inputs, output = _inputs(values), folders.output(values.suggest, "folder for --suggest")
     timelines = [_timeline(run, *each) for each in inputs]
     total = sum(map(len, timelines))
-    frames = [images.at_most(len(t), -(-len(t) * _CANDIDATES // total)) for t in timelines]
-    estimator = run.estimator()
-    found = _measured(estimator, list(zip(timelines, frames, strict=True)))
+    frames = [t.paired()[:: -(-total // _CANDIDATES)] for t in timelines]
+    estimator = run.estimator(calibrated=False)
+    parts = [_measured(estimator, *each) for each in zip(timelines, frames, strict=True)]
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     usable = np.flatnonzero(~found["unfamiliar"])
     if len(usable) < values.count:
         raise InputError(
@@ -116,29 +123,61 @@ def _suggest(run: RunFolder, values: flags.FlagValues) -> None:
     )
 
 
-def _labelled(run: RunFolder, values: flags.FlagValues) -> list[tuple[Timeline, Labels]]:
-    from crl_keras.recordings import labels
+def _own_angles(run: RunFolder, values: flags.FlagValues) -> Iterator[Labelled]:
+    """From the datasets and bags that keep them."""
+    from crl_keras.inference.matching import Labelled
+    from crl_keras.recordings import sources
+    from crl_keras.sources.recordings.log import MEASURED
 
-    tables, joints = [folders.fetch(table) for table in values.labels], values.joints
-    found: list[tuple[tuple[str, str], Labels]] = []
-    if all(map(labels.names_recordings, tables)):
+    for path, episode in _inputs(values):
+        source = sources.with_angles(folders.fetch(path))
+        places = images.at_most(len(source.episodes), _EPISODES).tolist()
+        places = [sources.place(source, episode)] if episode else places
+        logs = source.logs(values.state_field, places, MEASURED)
+        for recording, log in zip(source.recordings(places), logs, strict=True):
+            timeline = recording.select(run.record.metadata.cameras).timeline()
+            yield Labelled(recording.name, timeline, log.only(values.joints))
+
+
+def _from_tables(run: RunFolder, values: flags.FlagValues) -> Iterator[Labelled]:
+    from crl_keras.inference.matching import Labelled
+    from crl_keras.recordings import labels
+    from crl_keras.sources.recordings import exported
+    from crl_keras.sources.recordings.log import MEASURED
+
+    tables, joints = [exported.sheet(folders.fetch(t)) for t in values.labels], values.joints
+    if all(table.has(labels.RECORDING) for table in tables):
         if values.input:
-            raise InputError(f"{tables[0]} names its own recordings, so leave --input out.")
+            raise InputError(f"{tables[0].path} names its own recordings, so leave --input out.")
         for table in tables:
-            for (path, episode), each in labels.read_each(table, joints, values.unit).items():
+            for (path, episode), log in labels.of_each(table, joints).items():
                 # A relative path starts from the table's folder.
                 whole = "://" in path or pathlib.Path(path).expanduser().is_absolute()
-                found.append(((path if whole else str(table.parent / path), episode), each))
-                joints = each.joints
-    else:
-        if len(inputs := _inputs(values)) != len(tables):
-            raise InputError("Give --labels once for each --input.")
-        for place, table in zip(inputs, tables, strict=True):
-            found.append((place, labels.read(table, joints, values.unit)))
-            joints = found[-1][1].joints
-    timelines = [_timeline(run, *place) for place, _ in found]
-    pairs = zip(timelines, found, strict=True)
-    return [(timeline, each.within(len(timeline), place[0])) for timeline, (place, each) in pairs]
+                timeline = _timeline(run, path if whole else str(table.path.parent / path), episode)
+                # The frames that --suggest numbered are certain.
+                yield Labelled(path, timeline, log, 0 if table.has("picture") else None)
+                joints = log.joints
+        return
+    if len(inputs := _inputs(values)) != len(tables):
+        raise InputError("Give --labels once for each --input.")
+    for (path, episode), table in zip(inputs, tables, strict=True):
+        log = exported.read(table, MEASURED, joints, episode)
+        yield Labelled(path, _timeline(run, path, episode), log)
+        joints = log.joints
+
+
+def _labelled(run: RunFolder, values: flags.FlagValues) -> list[Labelled]:
+    from crl_keras.recordings import labels
+
+    if values.labels and values.state_field:
+        raise InputError("--state_field has no effect with --labels.")
+    found = list((_from_tables if values.labels else _own_angles)(run, values))
+    if len(offsets := values.offset or [each.offset for each in found]) != len(found):
+        raise InputError("Give any --offset once for each recording.")
+    return [
+        dataclasses.replace(each, log=labels.of(each.log, values.unit), offset=offset)
+        for each, offset in zip(found, offsets, strict=True)
+    ]
 
 
 def _trained_on(run: RunFolder, timeline: Timeline) -> bool:
@@ -147,42 +186,66 @@ def _trained_on(run: RunFolder, timeline: Timeline) -> bool:
     return images.fingerprint(first) in metadata.fingerprints
 
 
-def _calibrate(run: RunFolder, values: flags.FlagValues) -> None:
-    command_line.require(values, "labels")
-    folders.require_writable(run.path, "run folder")
+def _could_do_better(run: RunFolder) -> bool:
+    """Whether the run is known to hold some joint, so that to recover none is the labels' fault."""
+    from crl_keras import calibration
 
-    from crl_keras.recordings import labels
+    verdicts = {found["verdict"] for found in run.findings["verdicts"]}
+    try:
+        earlier = calibration.load(run)
+    except InputError:
+        # A damaged calibration is what this command is to replace.
+        earlier = None
+    if earlier and earlier.unrecovered != earlier.joints:
+        return earlier.extent is not None or verdicts != {"failed"}
+    return "trusted" in verdicts
+
+
+def _calibrate(run: RunFolder, values: flags.FlagValues) -> None:
+    folders.require_writable(run.path, "run folder")
+    from crl_keras.inference import matching
 
     labelled = _labelled(run, values)
-    joints, angles = labelled[0][1].joints, np.concatenate([each.angles for _, each in labelled])
-    labels.check_enough(joints, angles)
-    seen = sum(len(each.frames) for timeline, each in labelled if _trained_on(run, timeline))
-    found = _measured(run.estimator(), [(timeline, each.frames) for timeline, each in labelled])
-
+    estimator = functools.cache(lambda: run.estimator(calibrated=False))
+    found, remarks = matching.matched(labelled, lambda *which: _measured(estimator(), *which))
     from crl_keras import calibration
     from crl_keras.inference import few_labels
     from crl_keras.report import calibration_page
 
+    log, angles = labelled[0].log, found["true"]
+    seen = np.array([_trained_on(run, each.timeline) for each in labelled])[found["recording"]]
     calibrated, held_out, mse = few_labels.calibrate(
-        joints,
+        log.joints,
         found["active"],
         found["residual"],
         angles,
         [verdict["environment"] for verdict in run.findings["verdicts"]],
-        np.multiply(run.findings.get("flattery", 0), seen / len(angles)),
+        np.multiply(run.findings.get("flattery", 0), seen.mean()),
     )
+    own_scale = [joint for joint in log.joints if joint not in log.units]
+    calibrated = dataclasses.replace(calibrated, own_scale=own_scale)
     rows = calibration_page.errors(calibrated, mse, angles, found["residual"])
-    cautions = run.warning()
+    cautions = run.warning() + calibrated.cautions()
     if (share := found["unfamiliar"].mean()) > 0.2:
         cautions.append(f"{share:.0%} of the frames are unfamiliar. Has a camera moved?")
-    cautions += [f"{r.joint} is not recovered." for r in rows if not r.r2 >= _USELESS]
-    remarks = [
-        f"Training saw the recordings of {seen} of these frames, so the errors and intervals "
-        "include what the run loses on held-out footage."
-    ] * bool(seen)
+    if calibrated.unrecovered == calibrated.joints and _could_do_better(run):
+        raise InputError(
+            f"These labels recover no joint: the best R^2 is {max(r.r2 for r in rows):.2f}, and "
+            f"{share:.0%} of their frames are unfamiliar. Are they of this recording, and at its "
+            "rate? The run was left as it was."
+        )
+    if own_scale:
+        remarks.append(
+            f"No unit of angle was named for {', '.join(own_scale)}, so the estimates keep the "
+            "scale of the labels."
+        )
+    if seen.any():
+        remarks.append(
+            f"Training saw the recordings of {seen.sum()} of these frames, so the errors and "
+            "intervals include what the run loses on held-out footage."
+        )
     page = calibration_page.render(rows, held_out, angles, cautions, remarks)
-    calibration.save(calibrated, run)
-    folders.write_text(run.path / "calibration.html", page)
+    folders.write_texts(calibration.files(calibrated, run) | {run.path / "calibration.html": page})
     print(calibration_page.table(rows, len(angles)), *remarks, *cautions, sep="\n")
     print(f"Report: {run.path / 'calibration.html'}")
 

@@ -9,7 +9,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +21,7 @@ from crl_keras.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from crl_keras.losses import Tensor
+    from crl_keras.trust.familiarity import Limits
 
 _FILE = "calibration.json"
 # The kernel's centres. With no more calibration poses than this, the regression is exact.
@@ -28,6 +29,11 @@ _MOST_CENTRES = 1000
 
 COVERAGE = 0.9
 _FOLDS = 5
+# A joint's estimate is of no use below this R^2.
+USEFUL = 0.5
+# The share of the labelled poses that lie inside their `Extent`, and the distance from which a
+# pose is marked. Between 1 and that, its intervals widen.
+_INSIDE, _OUTSIDE = 0.97, 1.8
 _STEEPEST, _TINY, _SURE_OF_POWER = 1.5, 1e-9, 100
 
 
@@ -169,12 +175,44 @@ class Intervals:
 
 
 @dataclasses.dataclass(frozen=True)
+class Extent:
+    """The poses that were labelled, as an ellipsoid. A pose's distance is 1 at its edge."""
+
+    centre: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def fit(cls, estimated: np.ndarray, counted: np.ndarray) -> Extent:
+        """From (N, joints) angles, of which only the joints that are `counted` matter."""
+        centre, size = estimated.mean(axis=0), estimated.shape[1]
+        scale = np.diag(counted / (estimated.std(axis=0) + _TINY))
+        scaled = (estimated - centre) @ scale
+        # A few poses would make any thin direction too thin.
+        spread = scaled.T @ scaled / len(scaled) + (0.01 + size / len(scaled)) * np.eye(size)
+        axes = scale @ np.linalg.cholesky(np.linalg.inv(spread))
+        edge = np.quantile(np.linalg.norm((estimated - centre) @ axes, axis=1), _INSIDE)
+        return cls(centre, axes / max(edge, 1))
+
+    def __call__(self, angles: Tensor, xp: Any = np) -> Tensor:
+        return xp.sqrt(xp.sum(xp.square(xp.matmul(angles - self.centre, self.axes)), axis=1))
+
+
+@dataclasses.dataclass(frozen=True)
 class Calibrated:
-    """All that labelled poses add to a run. `joints` names the angles."""
+    """All that labelled poses add to a run. `joints` names the angles.
+
+    Attributes:
+        own_scale: The joints that keep the scale of their labels. The others are in radians.
+        unrecovered: Those whose estimates were of no use on held-out labels.
+        extent: None in a calibration of format 1, which did not record `unrecovered` either.
+    """
 
     joints: list[str]
     angles: Calibration
     intervals: Intervals
+    own_scale: list[str] = dataclasses.field(default_factory=list)
+    unrecovered: list[str] = dataclasses.field(default_factory=list)
+    extent: Extent | None = None
 
     @classmethod
     def fit(
@@ -188,19 +226,52 @@ class Calibrated:
         """By the benchmark's protocol, on poses that are independent of each other."""
         fit = kind(design).fit
         errors = np.abs(held_out(fit, active, angles) - angles)
-        return cls(list(joints), fit(active, angles), Intervals.fit(residual, errors))
+        found = cls(list(joints), fit(active, angles), Intervals.fit(residual, errors))
+        return found.judged(active, np.mean(errors**2, axis=0) / (angles.var(axis=0) + _TINY))
 
-    def __call__(self, found: Mapping[str, Tensor], xp: Any = np) -> dict[str, Tensor]:
-        """From the `latent` and the `residual`, the `angles` with their `low` and `high` ends."""
-        angles, reach = self.angles(found["latent"], xp), self.intervals(found["residual"], xp)
-        return {"angles": angles, "low": angles - reach, "high": angles + reach}
+    def judged(self, active: np.ndarray, missed: np.ndarray) -> Calibrated:
+        """Completed from the labelled poses, and the share of each joint's variance `missed`."""
+        recovered = missed <= 1 - USEFUL
+        return dataclasses.replace(
+            self,
+            unrecovered=np.compress(~recovered, self.joints).tolist(),
+            extent=Extent.fit(self.angles(active), recovered),
+        )
+
+    def __call__(
+        self, found: Mapping[str, Tensor], limits: Limits, xp: Any = np
+    ) -> dict[str, Tensor]:
+        """From the columns of `Pipeline.checked`, those of an `Estimate`."""
+        angles, marks = self.angles(found["latent"], xp), limits.exceeded(found, xp)
+        wider = limits.doubt(found, xp)
+        if self.extent:
+            distance = self.extent(angles, xp)
+            wider, marks = (
+                wider * xp.square(xp.maximum(distance, 1.0)),
+                marks | (distance > _OUTSIDE),
+            )
+        reach = self.intervals(found["residual"], xp) * wider[:, None]
+        sound = np.isin(self.joints, self.unrecovered, invert=True).astype("f")
+        return {
+            "angles": angles,
+            "low": angles - reach,
+            "high": angles + reach,
+            "recovered": xp.ones_like(angles) * sound > 0,
+            "unfamiliar": marks,
+        }
 
     def in_float32(self) -> Calibrated:
-        angles, intervals = (
-            type(part)(**{name: value.astype(np.float32) for name, value in vars(part).items()})
-            for part in (self.angles, self.intervals)
-        )
-        return Calibrated(self.joints, cast(Calibration, angles), cast(Intervals, intervals))
+        parts: dict[str, Any] = {
+            name: type(part)(**{key: value.astype("f") for key, value in vars(part).items()})
+            for name in ("angles", "intervals", "extent")
+            if (part := getattr(self, name))
+        }
+        return dataclasses.replace(self, **parts)
+
+    def cautions(self) -> list[str]:
+        """What anyone who uses the angles should be told."""
+        lost = f"Calibration did not recover {', '.join(self.unrecovered)}. Do not use its angles."
+        return [lost] * bool(self.unrecovered)
 
 
 def folds(count: int) -> list[np.ndarray]:
@@ -223,9 +294,10 @@ def missing(run: RunFolder) -> InputError:
     return InputError(f"{run.path} has no {_FILE}. `python -m crl_keras.{command}` writes one.")
 
 
-def save(calibrated: Calibrated, run: RunFolder) -> None:
+def files(calibrated: Calibrated, run: RunFolder) -> dict[folders.Path, str]:
+    """What to write for the run to have that calibration."""
     stored = {"kind": type(calibrated.angles).__name__, **dataclasses.asdict(calibrated)}
-    folders.write_text(run.path / _FILE, json.dumps(stored, default=np.ndarray.tolist) + "\n")
+    return {run.path / _FILE: json.dumps(stored, default=np.ndarray.tolist) + "\n"}
 
 
 def load(run: RunFolder) -> Calibrated | None:
@@ -233,15 +305,22 @@ def load(run: RunFolder) -> Calibrated | None:
     if not (run.path / _FILE).exists():
         return None
     with run.reading(_FILE) as stored:
-        angles, intervals = (
-            {name: np.array(value, float) for name, value in stored[part].items()}
-            for part in ("angles", "intervals")
+        angles, intervals, extent = (
+            {name: np.array(value, float) for name, value in (stored.get(part) or {}).items()}
+            for part in ("angles", "intervals", "extent")
         )
         make = {known.__name__: known for known in get_args(Calibration)}[stored["kind"]]
-        joints = [str(name) for name in stored["joints"]]
-        found = Calibrated(joints, make(**angles), Intervals(**intervals))
+        joints, own_scale, unrecovered = (
+            [str(name) for name in stored.get(part, ())]
+            for part in ("joints", "own_scale", "unrecovered")
+        )
+        ellipsoid = Extent(**extent) if extent else None
+        found = Calibrated(
+            joints, make(**angles), Intervals(**intervals), own_scale, unrecovered, ellipsoid
+        )
         latent = np.zeros((1, max(array.size for array in angles.values())))
         for example in (found.angles(latent), found.intervals(np.ones(1))):
-            if example.shape != (1, len(joints)) or not np.isfinite(example).all():
+            far = ellipsoid(example) if ellipsoid else 0
+            if example.shape != (1, len(joints)) or not np.isfinite(example + far).all():
                 raise ValueError("it must give one finite angle and interval for each joint")
         return found

@@ -2,22 +2,22 @@
 
     python -m crl_keras.check [--strategy=tpu] [--precision=bfloat16]
 
-It renders a few poses, takes two steps of every phase in both places, and compares the gradients.
+It renders a few poses, or reads your own --dataset, takes two steps of every phase in both places,
+and compares the gradients.
 """
 
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Sequence
 
 from absl import flags
 
-from crl_keras import command_line, runtime
+from crl_keras import command_line, folders, runtime
 from crl_keras.errors import TrainingError
 
-_PASSED_ON = ("regime", "method", "precision", "strategy", "replicas", "xla")
-_SMALL = ("--preset=smoke", "--test_poses=4", "--workers=1", "--ae1_optimizer=muon")
+_PASSED_ON = ("regime", "dataset", "data_dir", "method", "precision", "strategy", "replicas", "xla")
+_SMALL = ("--preset=smoke", "--workers=1", "--ae1_optimizer=muon")
 # Accelerators round the inputs of their products, in float32 too. A real fault is off by more.
 _TOLERANCE = 0.25
 
@@ -28,21 +28,21 @@ def _flags() -> flags.FlagValues:
 
 def main(arguments: Sequence[str]) -> None:
     values = command_line.parse(_flags(), arguments)
-    with tempfile.TemporaryDirectory() as data_dir:
+    with folders.scratch() as data_dir:
+        rendered = ["--test_poses=4", f"--data_dir={data_dir}"]
         typed = command_line.typed(values, _PASSED_ON)
-        settings = command_line.resolve([*_SMALL, f"--data_dir={data_dir}", *typed])
+        settings = command_line.resolve([*_SMALL, *rendered * (not values.dataset), *typed])
         from crl_keras.training import feasibility
 
         feasibility.check(settings)
         runtime.start(settings.flags)
-        from crl_keras.data import catalogue
         from crl_keras.training import cluster as clusters
-        from crl_keras.training import comparison
+        from crl_keras.training import comparison, job
 
         cluster = clusters.choose(settings.placement)
         feasibility.check(settings, cluster.replicas)
         with cluster.explained():
-            dataset = catalogue.ensure(settings.dataset, settings.data, settings.placement)
+            dataset = job.open_dataset(settings, cluster)[0]
             found = comparison.gradients(settings, dataset, cluster)
 
             def compare() -> bytes:
@@ -50,12 +50,15 @@ def main(arguments: Sequence[str]) -> None:
                 return json.dumps(comparison.errors(found, expected)).encode()
 
             errors = json.loads(cluster.from_chief(compare))
-    print(f"{cluster.hardware()}; {values.precision}; XLA {'on' if cluster.xla else 'off'}")
+    print(f"{cluster.announcement()} {values.precision}; XLA {'on' if cluster.xla else 'off'}.")
     for phase, error in errors.items():
         print(f"  {phase:12} gradient off by {error:.3%}")
     if wrong := [phase for phase, error in errors.items() if not error < _TOLERANCE]:
         raise TrainingError(f"The gradient of phase {wrong[0]} is wrong on this hardware.")
-    print("Passed.")
+    if any(map(runtime.tensorflow().config.list_physical_devices, ("GPU", "TPU"))):
+        print("Passed.")
+    else:
+        print("No accelerator was found, so none was checked. These settings agree on the CPU.")
 
 
 if __name__ == "__main__":

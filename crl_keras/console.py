@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 import tqdm
 
+C_LIBRARY = {"win32": "ucrtbase", "darwin": "libSystem.dylib"}.get(sys.platform, "libc.so.6")
+
 
 def progress(description: str, total: int, unit: str, done: int = 0) -> tqdm.tqdm:
     """A bar with the time left, which is sparing in a log file, and unseen if it has no name."""
@@ -38,7 +40,7 @@ def silenced() -> Iterator[None]:
         yield
     finally:
         # Output to a pipe or a file waits in the C library, and would appear at exit.
-        ctypes.CDLL(None).fflush(None)
+        ctypes.CDLL(C_LIBRARY).fflush(None)
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)

@@ -11,3 +11,7 @@ class TrainingError(RuntimeError):
 
 class UnfamiliarFramesWarning(UserWarning):
     """`predict` was given frames that are unlike the training data."""
+
+
+class UnrecoveredJointWarning(UserWarning):
+    """`predict` gives a joint whose estimates calibration found to be of no use."""

@@ -12,8 +12,9 @@ from crl_keras import calibration as calibrations
 from crl_keras import images as image_arrays
 from crl_keras import threads
 from crl_keras.data.schema import Columns
-from crl_keras.errors import UnfamiliarFramesWarning
+from crl_keras.errors import UnfamiliarFramesWarning, UnrecoveredJointWarning
 from crl_keras.run_folder import RunFolder
+from crl_keras.trust.streaks import Streaks
 
 # uint8 (N, cameras, H, W, 1 or 3), or (N, H, W, 1 or 3) for each camera by name.
 Images = np.ndarray | Mapping[str, np.ndarray]
@@ -21,16 +22,18 @@ Images = np.ndarray | Mapping[str, np.ndarray]
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """Angles in radians, each float32 (N, joints).
+    """Angles, each float32 (N, joints): in radians, or on the labels' scale if that had no unit.
 
     Attributes:
         low: With `high`, an interval that holds the true angle 90% of the time.
+        recovered: bool (N, joints). False for a joint that calibration did not recover.
         unfamiliar: bool (N,). Neither the angles nor the interval of such a frame can be relied on.
     """
 
     angles: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    recovered: np.ndarray
     unfamiliar: np.ndarray
 
 
@@ -48,10 +51,10 @@ class Estimator:
         verdicts: "trusted", "doubtful" or "failed", for each of those coordinates.
     """
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, calibrated: bool = True) -> None:
         self.run = run
         self.pipeline = pipeline = run.pipeline()
-        self.limits, self.calibrated = run.limits(), calibrations.load(run)
+        self.limits, self.calibrated = run.limits(), calibrations.load(run) if calibrated else None
         self.cameras = list(run.record.metadata.cameras)
         self.joints = self.calibrated.joints if self.calibrated else [*run.record.metadata.block]
         self.active_block = list(range(pipeline.ae2.active_size))
@@ -65,18 +68,20 @@ class Estimator:
 
     def unfamiliar(self, images: Images) -> np.ndarray:
         """Which of the same images are unlike the training data, bool (N,). Uses no labels."""
-        return self._apply(self.measure, images)["unfamiliar"]
+        return self._measured(images)["unfamiliar"]
 
     def estimate(self, images: Images) -> Estimate:
         """Their joint angles, each with an interval, and the marks of `unfamiliar`."""
         if self.calibrated is None:
             raise calibrations.missing(self.run)
-        found = self._apply(self.measure, images)
+        found = self._measured(images)
         return Estimate(**{field.name: found[field.name] for field in dataclasses.fields(Estimate)})
 
     def predict(self, images: Images) -> np.ndarray:
-        """Their joint angles alone, float32 (N, joints) radians. Warns of unfamiliar frames."""
+        """Their joint angles alone, float32 (N, joints). Warns of what cannot be relied on."""
         found = self.estimate(images)
+        for caution in self.calibrated.cautions() if self.calibrated else ():
+            warnings.warn(caution, UnrecoveredJointWarning, stacklevel=2)
         if found.unfamiliar.any():
             warnings.warn(
                 "Some frames are unlike the training data, so their angles may be wrong. Check the "
@@ -89,11 +94,18 @@ class Estimator:
     def measure(self, views: np.ndarray) -> Columns:
         """From views that are cropped already: `active`, `residual`, and what `Estimate` holds."""
         found = self._checked({"views": views})
-        angles = self.calibrated(found) if self.calibrated else {}
+        judged = self.calibrated(found, self.limits) if self.calibrated else {}
         return {name: found[name] for name in ("active", "residual")} | {
             "unfamiliar": self.limits.exceeded(found),
-            **{name: column.astype(np.float32) for name, column in angles.items()},
+            "disagree": self.limits.disagree(found),
+            "glimpse": image_arrays.coarse(views, 32).copy(),
+            **{n: c if c.dtype == bool else c.astype(np.float32) for n, c in judged.items()},
         }
+
+    def _measured(self, images: Images) -> Columns:
+        found = self._apply(self.measure, images)
+        found["unfamiliar"] |= Streaks()(found["glimpse"], found["disagree"])
+        return found
 
     def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
         given = image_arrays.Given(images, self.run.record.metadata)

@@ -5,6 +5,9 @@ python -m crl_keras.evaluate --model_dir=RUN
 
 from __future__ import annotations
 
+import functools
+import pathlib
+import re
 from collections.abc import Sequence
 
 from absl import flags
@@ -12,6 +15,16 @@ from absl import flags
 from crl_keras import command_line, folders, runtime
 from crl_keras.errors import InputError
 from crl_keras.run_folder import RunFolder
+
+# How the files that this command writes begin.
+_OURS = {
+    "metrics.json": rb'\{\s*"format_version": [0-9]+,\s*"regime"',
+    "report.html": rb"(?s)<!doctype html>.{,200}<title>crl-keras: ",
+}
+
+
+def _begins(start: bytes, path: pathlib.Path) -> bool:
+    return path.is_file() and bool(re.match(start, path.read_bytes()))
 
 
 def _flags() -> flags.FlagValues:
@@ -33,7 +46,8 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(
             f"--output_dir={output_dir} holds another run, which is never overwritten."
         )
-    folders.require_writable(output_dir, "output folder")
+    for name, start in _OURS.items():
+        folders.output(str(output_dir / name), "--output_dir", functools.partial(_begins, start))
     data_dir = folders.path(values.data_dir or run.record.data_dir)
     if not folders.has_dataset(data_dir / run.record.dataset):
         raise InputError(
@@ -47,6 +61,8 @@ def main(arguments: Sequence[str]) -> None:
 
     pipeline = run.pipeline()
     dataset = reading.Dataset(data_dir / run.record.dataset)
+    if dataset.metadata != run.record.metadata or not dataset.is_at(run.record.dataset):
+        raise InputError(f"{dataset.folder} is not the dataset that {run.path} was trained on.")
     dataset.verify()
     print(results.summary(results.write(run, pipeline, dataset, output_dir), output_dir))
 

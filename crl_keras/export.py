@@ -3,12 +3,13 @@
     python -m crl_keras.export --model_dir=RUN --format=saved_model|litert --output=PATH
 
 It takes uint8 `images` (poses, cameras, H, W, channels), as the cameras recorded them. It gives
-`latent` and `unfamiliar` and, if the run is calibrated, `angles`, `low` and `high` in radians.
+`latent` and `unfamiliar` and, if the run is calibrated, `angles`, `low`, `high` and `recovered`.
 """
 
 from __future__ import annotations
 
 import pathlib
+import zipfile
 from collections.abc import Sequence
 
 from absl import flags
@@ -17,6 +18,7 @@ from crl_keras import command_line, folders
 from crl_keras.run_folder import RunFolder
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+_SAVED_MODEL_FILES |= {"variables/variables.index", "variables/variables.data-00000-of-00001"}
 
 
 def _flags() -> flags.FlagValues:
@@ -31,14 +33,14 @@ def _flags() -> flags.FlagValues:
 
 
 def _is_saved_model(path: pathlib.Path) -> bool:
-    if not (path.is_dir() and {entry.name for entry in path.iterdir()} == _SAVED_MODEL_FILES):
-        return False
-    return b"unfamiliar" in (path / "saved_model.pb").read_bytes()
+    held = {file.relative_to(path).as_posix() for file in path.rglob("*")} - {".DS_Store"}
+    return held == _SAVED_MODEL_FILES and b"unfamiliar" in (path / "saved_model.pb").read_bytes()
 
 
 def _is_litert(path: pathlib.Path) -> bool:
+    """LiteRT's tools add labels and the like as a ZIP archive at the end."""
     model = path.read_bytes() if path.is_file() else b""
-    return model[4:8] == b"TFL3" and b"unfamiliar" in model
+    return model[4:8] == b"TFL3" and b"unfamiliar" in model and not zipfile.is_zipfile(path)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -59,7 +61,9 @@ def main(arguments: Sequence[str]) -> None:
     print(f"Cameras: {', '.join(estimator.cameras)}")
     uncalibrated = "The run is not calibrated, so the model gives no angles."
     print(f"Joints: {', '.join(estimator.joints)}" if estimator.calibrated else uncalibrated)
-    for line in run.warning():
+    if estimator.calibrated and estimator.calibrated.own_scale:
+        print(f"On the scale of their labels: {', '.join(estimator.calibrated.own_scale)}")
+    for line in run.warning() + (estimator.calibrated.cautions() if estimator.calibrated else []):
         print(line)
 
 

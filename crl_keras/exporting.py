@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import pathlib
-import tempfile
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from crl_keras import console, framing
+from crl_keras import console, folders, framing
 from crl_keras.data.schema import Crop
 from crl_keras.errors import InputError
 from crl_keras.estimator import Estimator
@@ -61,9 +60,9 @@ def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) 
         pairs = zip(cameras, metadata.recorded, strict=True)
         views = ops.stack([_view(*pair, metadata.image_size) for pair in pairs], axis=1)
         found = pipeline.checked({"views": views})
-        angles = estimator.calibrated.in_float32()(found, ops) if estimator.calibrated else {}
-        marks = estimator.limits.exceeded(found, ops)
-        return {"latent": found["latent"], "unfamiliar": marks, **angles}
+        calibrated, limits = estimator.calibrated, estimator.limits
+        angles = calibrated.in_float32()(found, limits, ops) if calibrated else {}
+        return {"latent": found["latent"], "unfamiliar": limits.exceeded(found, ops), **angles}
 
     module = tf.Module()
     networks: list[keras.Model] = [pipeline.ae1, pipeline.ae2]
@@ -72,7 +71,11 @@ def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) 
         tf.Variable(names, trainable=False) for names in (estimator.joints, estimator.cameras)
     )
     module.serve = tf.function(serve, input_signature=specs, autograph=False)
-    tf.saved_model.save(module, str(path), signatures=module.serve)
+    try:
+        tf.saved_model.save(module, str(path), signatures=module.serve)
+    except tf.errors.OpError as error:
+        cause = error.message.splitlines()[0].rpartition("; ")[2].partition(" [Op")[0]
+        raise OSError(f"Cannot write the model to {path.parent}: {cause}.") from error
 
 
 def saved_model(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
@@ -85,7 +88,7 @@ def saved_model(estimator: Estimator, channels: int, path: pathlib.Path) -> list
 def litert(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
     """For one pose, in LiteRT's own operations. Returns its inputs."""
     specs = inputs(estimator, channels, 1)
-    with tempfile.TemporaryDirectory() as folder, console.silenced():
-        _save(estimator, specs, pathlib.Path(folder))
-        path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+    with folders.scratch() as folder, console.silenced():
+        _save(estimator, specs, folder)
+        path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert())
     return specs

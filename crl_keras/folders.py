@@ -9,7 +9,7 @@ import pathlib
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import filelock
 
@@ -20,6 +20,7 @@ from crl_keras.remote import RemotePath
 Path = pathlib.Path | RemotePath
 
 PARTIAL_PREFIX, LOCK = ".partial-", ".lock"
+_SCRATCH_PREFIX, _OWNED = f"{PARTIAL_PREFIX}crl-keras-", "work"
 # The files by which readers know a dataset and a SavedModel. They are uploaded last.
 DATASET_MARK = "dataset_info.json"
 _MARKS = (DATASET_MARK, "saved_model.pb")
@@ -69,6 +70,24 @@ def remove_leftovers(folder: Path) -> None:
 
 
 @contextlib.contextmanager
+def scratch(within: pathlib.Path | None = None) -> Iterator[pathlib.Path]:
+    """An empty folder, by default in TMPDIR. If its command is killed, the next one deletes it."""
+    within = within or pathlib.Path(tempfile.gettempdir())
+    within.mkdir(parents=True, exist_ok=True)
+    for mark in within.glob(f"{_SCRATCH_PREFIX}*/{_OWNED}"):
+        # It may be in use, another user's, or just gone.
+        with contextlib.suppress(OSError):
+            with filelock.FileLock(mark.with_name(LOCK), blocking=False):
+                pass
+            shutil.rmtree(mark.parent)
+    with tempfile.TemporaryDirectory(dir=within, prefix=_SCRATCH_PREFIX) as made:
+        folder = pathlib.Path(made)
+        with filelock.FileLock(folder / LOCK):
+            (folder / _OWNED).mkdir()
+            yield folder / _OWNED
+
+
+@contextlib.contextmanager
 def local_copy(source: Path) -> Iterator[pathlib.Path]:
     """For libraries that read local files only. A local path is used as it is."""
     if isinstance(source, pathlib.Path):
@@ -76,9 +95,9 @@ def local_copy(source: Path) -> Iterator[pathlib.Path]:
         return
     if not source.exists():
         raise InputError(f"{source} does not exist.")
-    with tempfile.TemporaryDirectory() as folder:
-        remote.copy(source, pathlib.Path(folder, source.name))
-        yield pathlib.Path(folder, source.name)
+    with scratch() as folder:
+        remote.copy(source, folder / source.name)
+        yield folder / source.name
 
 
 def fetch(typed: str) -> pathlib.Path:
@@ -95,7 +114,10 @@ def output(typed: str, role: str, is_ours: Callable[[pathlib.Path], bool] | None
         with local_copy(target) as found:
             empty = not entries(found) if found.is_dir() else not found.stat().st_size
             if not (empty or (is_ours and is_ours(found))):
-                raise InputError(f"{target} exists, and would be lost. Choose another {role}.")
+                raise InputError(
+                    f"{target} holds something that this command did not write, which would be "
+                    f"lost. Choose another {role}."
+                )
     require_writable(target.parent, f"{role}'s folder")
     return target
 
@@ -120,11 +142,10 @@ def replacing(target: Path) -> Iterator[pathlib.Path]:
     """Yields a local scratch path, which becomes `target` only if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     beside = target.parent if isinstance(target, pathlib.Path) else None
-    with tempfile.TemporaryDirectory(dir=beside, prefix=PARTIAL_PREFIX) as folder:
-        scratch = pathlib.Path(folder, target.name)
+    with scratch(beside) as folder:
         try:
-            yield scratch
-            _place(scratch, target)
+            yield folder / target.name
+            _place(folder / target.name, target)
         except OSError as error:
             # A failed write does not say where it went.
             if error.errno and not error.filename:
@@ -132,16 +153,16 @@ def replacing(target: Path) -> Iterator[pathlib.Path]:
             raise
 
 
-def _place(scratch: pathlib.Path, target: Path) -> None:
+def _place(made: pathlib.Path, target: Path) -> None:
     if isinstance(target, RemotePath):
-        return upload(scratch, target)
-    if scratch.is_file():
+        return upload(made, target)
+    if made.is_file():
         # Otherwise a power cut can leave the new name on an empty file.
-        with scratch.open("rb+") as file:
+        with made.open("rb+") as file:
             os.fsync(file.fileno())
     elif target.is_dir():
-        target.replace(scratch.with_name(f"{target.name}.old"))
-    scratch.replace(target)
+        target.replace(made.with_name(f"{target.name}.old"))
+    made.replace(target)
 
 
 def upload(source: pathlib.Path, target: RemotePath) -> None:
@@ -158,8 +179,17 @@ def upload(source: pathlib.Path, target: RemotePath) -> None:
 
 
 def write_text(target: Path, text: str) -> None:
-    with replacing(target) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_texts({target: text})
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    """Replaces none of the files until all are written, so a full disk changes nothing."""
+    with contextlib.ExitStack() as stack:
+        for target, text in texts.items():
+            with stack.enter_context(replacing(target)).open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

@@ -2,9 +2,9 @@
 
     python -m crl_keras.ingest --input=RECORDINGS --name=my_arm --commands=velocity
 
-RECORDINGS is a folder of EPISODE/CAMERA.mp4 and EPISODE/commands.csv, a LeRobot or RLDS dataset, or
-NumPy arrays (docs/own-robot.md). Staged moves of one joint have an episodes.csv instead, and need
-no --commands. Ingesting a name again adds a version, and replaces nothing.
+RECORDINGS is a folder of EPISODE/CAMERA.mp4 and EPISODE/commands.csv, a LeRobot or RLDS dataset,
+ROS bags, or NumPy arrays (docs/own-robot.md). Staged moves of one joint have an episodes.csv
+instead, and need no --commands. Ingesting a name again adds a version, and replaces nothing.
 """
 
 from __future__ import annotations
@@ -30,8 +30,8 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_string("name", "", "Names the dataset, as in my_arm.", values)
     doc = "What the logs hold: velocity (rates, steps or signs) or position. none ignores them."
     flags.DEFINE_enum("commands", None, ("velocity", "position", "none"), doc, values)
-    doc = "The field of a LeRobot, RLDS or NumPy source with the commands. Default: action."
-    flags.DEFINE_string("command_field", "action", doc, values)
+    doc = "The field of a dataset, or the topic of a bag, with the commands. Default: action."
+    flags.DEFINE_string("command_field", "", doc, values)
     doc = "The table of episodes. Default: episodes.csv, or with --commands every episode."
     flags.DEFINE_string("episodes", "", doc, values)
     for role, meaning in _ROLES.items():

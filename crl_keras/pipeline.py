@@ -13,7 +13,6 @@ import tensorflow as tf
 from crl_keras import scores
 from crl_keras.data.schema import Columns
 from crl_keras.networks.base import AE1, AE2, Tensor, Tensors
-from crl_keras.trust import familiarity
 
 
 class Batched:
@@ -42,9 +41,10 @@ class Batched:
 
 
 def through_ae2(ae2: AE2, features: Tensor) -> dict[str, Tensor]:
-    """The `latent`, its `active` block, and the `residual` of its reconstruction."""
+    """The `latent`, its `active` block, and the `residual`: the RMS error of its reconstruction."""
     latent = ae2.encoder(features)
-    residual = familiarity.residual(features, ae2.decoder(latent))
+    error = keras.ops.square(features - ae2.decoder(latent))
+    residual = keras.ops.sqrt(keras.ops.mean(error, axis=tuple(range(1, len(error.shape)))))
     return {"latent": latent, "active": latent[:, : ae2.active_size], "residual": residual}
 
 
@@ -64,11 +64,10 @@ class Pipeline:
         return {"latent": self.ae2.encoder(self.ae1(batch["views"]))}
 
     def checked(self, batch: Tensors) -> dict[str, Tensor]:
-        """Y and the latent, with the two measures of `trust/familiarity.py`."""
+        """Y and the latent, with the measures of `trust/familiarity.py`."""
         prepared = self.ae1.prepare(batch["views"])
-        features = self.ae1.encode(prepared)
-        found = through_ae2(self.ae2, features)
-        return found | {"features": features, "mismatch": prepared["mismatch"]}
+        found = self.ae1.watch(prepared)
+        return found | through_ae2(self.ae2, found["features"]) | {"mismatch": prepared["mismatch"]}
 
     def stages(self, batch: Tensors) -> dict[str, Tensor]:
         """Those, and the head's and the LDR's logits, and the score differences (Eq. 8)."""

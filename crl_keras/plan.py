@@ -1,6 +1,6 @@
 """Writes out what to record, from the ranges of your robot's joints.
 
-    python -m crl_keras.plan --ranges=ranges.csv --output=recordings
+    python -m crl_keras.plan --ranges=ranges.csv --unit=degrees --output=recordings
 
 ranges.csv has the columns joint, low and high. The plan is ten minutes in which all joints move at
 once. Each episode's folder gets poses.csv, to play on the arm, and commands.csv, for `ingest`.
@@ -17,7 +17,8 @@ from absl import flags
 
 from crl_keras import command_line, folders
 from crl_keras.errors import InputError
-from crl_keras.recordings import planning, spreadsheet
+from crl_keras.recordings import planning
+from crl_keras.sources.recordings import units
 
 _TOUR_STOPS = 21
 
@@ -26,7 +27,9 @@ def shared_flags() -> flags.FlagValues:
     """Those that `rehearse` has too."""
     values = flags.FlagValues()
     flags.DEFINE_string("ranges", "", "A table with the columns joint, low and high.", values)
-    flags.DEFINE_enum("unit", "auto", spreadsheet.UNITS, "That of the ranges.", values)
+    flags.DEFINE_enum(
+        "unit", None, units.CHOICES, "That of the ranges, unless they name it.", values
+    )
     flags.DEFINE_string("output", "", "A new folder.", values)
     doc = "All joints at once (the default), or one at a time."
     flags.DEFINE_enum("motion", None, ("continuous", "staged"), doc, values)

@@ -20,7 +20,17 @@ from crl_keras.errors import InputError
 from crl_keras.experiments.catalogue import EXPERIMENTS
 
 # The flags of `train` that apply to every run.
-_PASSED_ON = ("preset", "method", "precision", "data_dir", "strategy", "replicas", "xla", "workers")
+_PASSED_ON = (
+    "preset",
+    "method",
+    "precision",
+    "data_dir",
+    "strategy",
+    "replicas",
+    "xla",
+    "workers",
+    "checkpoint_seconds",
+)
 
 
 def _flags() -> flags.FlagValues:

@@ -105,7 +105,10 @@ class RunFolder:
             versions = {"crl-keras": crl_keras.__version__, "python": platform.python_version()}
             # Its distribution has several names, such as tensorflow-tpu.
             versions["tensorflow"] = runtime.tensorflow().__version__
-            versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+            for name in _LIBRARIES:
+                # The simulator's are optional.
+                with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                    versions[name] = importlib.metadata.version(name)
             flags, data_dir = dict(settings.flags), folders.data_folder(settings.placement.data_dir)
             _write(path, Record(flags, dataset, str(data_dir), metadata, versions, hardware, kept))
             folders.write_text(path / "flags.txt", command_line.flag_file(flags))
@@ -131,12 +134,12 @@ class RunFolder:
         first = "The joints were not identifiable in this run, so do not rely on its angles."
         return [first, *reasons] if reasons else []
 
-    def estimator(self) -> Estimator:
+    def estimator(self, calibrated: bool = True) -> Estimator:
         """For a command, which has not started TensorFlow yet."""
         runtime.start(self.record.flags)
         from crl_keras.estimator import Estimator
 
-        return Estimator(self)
+        return Estimator(self, calibrated)
 
     def limits(self) -> Limits:
         from crl_keras.trust.familiarity import Limits
@@ -156,7 +159,7 @@ class RunFolder:
             yield
         except InputError:
             raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{self.path / name} is damaged: {error!r}.") from error
 
     def has_stage(self, stage: str) -> bool:

@@ -39,7 +39,7 @@ def start(run: Mapping[str, Any] | None = None, baselines: bool = False) -> None
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor's pages go back to the system, and are faulted in again.
         for parameter, size in _MALLOC.items():
-            ctypes.CDLL(None).mallopt(parameter, size)
+            ctypes.CDLL(console.C_LIBRARY).mallopt(parameter, size)
     tf = tensorflow()
     if preset == "smoke":
         # It is over before optimised graphs would repay the time that they take to make.

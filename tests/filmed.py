@@ -13,6 +13,7 @@ from pyarrow import parquet
 
 from crl_keras import ingest
 from crl_keras.data import ingested, reading
+from crl_keras.sources.walks import Gait
 
 JOINTS = ("shoulder", "elbow")
 
@@ -39,15 +40,27 @@ def moves(count, frames=6):
         yield JOINTS[index % 2], int(sign), poses
 
 
-def write_video(path, frames, codec="libx264", times=None, rotation=0, muxer=None):
+def walks(count, frames=150, joints=2):
+    """Each episode's targets, with all joints moving at once."""
+    ends, random = np.tile([-1.0, 1.0], (joints, 1)), np.random.default_rng(0)
+    return [Gait((4, 15), 0.12).walk(ends, frames, random, lambda _: False) for _ in range(count)]
+
+
+def signs(targets):
+    return np.sign(np.diff(targets, axis=0, append=targets[-1:])).astype(int)
+
+
+def write_video(
+    path, frames, codec="libx264", times=None, rotation=0, muxer=None, options=None, mirrored=False
+):
     """`times` are in milliseconds. A player turns the frames anticlockwise by `rotation`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxer or {}) as container:
-        stream = container.add_stream(codec, 10, {"crf": "10", "threads": "1"})
+        stream = container.add_stream(codec, 10, {"crf": "10", "threads": "1", **(options or {})})
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts = 100 * index if times is None else int(times[index])
@@ -87,9 +100,10 @@ def lerobot(root, version):
             episode[f"{prefix}/to_timestamp"] = (len(frames) + len(poses)) / 10
         episodes.append(episode)
         frames += map(picture, poses)
-        rows += [{"episode_index": index, "sign": sign, "action": list(p)} for p in poses]
+        shared_by_rows = {"episode_index": index, "sign": sign, "task_index": index % 2}
+        rows += [shared_by_rows | {"action": list(p), "observation.state": list(p)} for p in poses]
     for (data, video), (frames, rows) in files.items():
-        write_video(root / video, frames, "libsvtav1")
+        write_video(root / video, frames, "libsvtav1", options={"crf": "4"})
         (root / data).parent.mkdir(parents=True, exist_ok=True)
         parquet.write_table(pa.Table.from_pylist(rows), root / data)
     (root / "meta/episodes/chunk-000").mkdir(parents=True)
@@ -98,8 +112,11 @@ def lerobot(root, version):
         parquet.write_table(table, root / "meta/episodes/chunk-000/file-000.parquet")
     else:
         (root / "meta/episodes.jsonl").write_text("\n".join(map(json.dumps, episodes)))
+    tasks = ({"task_index": index, "task": joint} for index, joint in enumerate(JOINTS))
+    (root / "meta/tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
     features = {key: {"dtype": "video"}, "sign": {"dtype": "int64"}, "action": {"dtype": "float32"}}
     features["action"]["names"] = {"motors": JOINTS} if shared else [JOINTS]
+    features["observation.state"] = features["action"]
     info = {"codebase_version": version, "fps": 10, "chunks_size": 3, "total_episodes": 99}
     info |= {"data_path": paths[0], "video_path": paths[1], "features": features}
     (root / "meta/info.json").write_text(json.dumps(info))
@@ -109,12 +126,13 @@ def rlds(root):
     import tensorflow_datasets as tfds
 
     step = {"observation": {"image": tfds.features.Image()}, "instruction": tfds.features.Text()}
+    step["observation"]["depth"] = tfds.features.Image(shape=(4, 4, 1), dtype=np.float32)
     step["action"] = tfds.features.Tensor(shape=(2,), dtype=np.float32)
     episodes = [
         {
             "steps": [
                 {
-                    "observation": {"image": picture(p)},
+                    "observation": {"image": picture(p), "depth": np.ones((4, 4, 1), "f")},
                     "instruction": joint,
                     "action": p.astype("f"),
                 }

@@ -8,7 +8,7 @@ import filmed
 import numpy as np
 import pytest
 import safetensors.numpy
-from filmed import JOINTS, ingested_from, picture, write_video
+from filmed import JOINTS, ingested_from, picture, signs, walks, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -21,7 +21,6 @@ from crl_keras.evaluation import metrics
 from crl_keras.method import commands
 from crl_keras.method.networks import trunk
 from crl_keras.method.networks import weights as pretrained
-from crl_keras.sources.walks import Gait
 from crl_keras.training import contrasts
 from crl_keras.training.batches import Batches
 from crl_keras.trust import familiarity
@@ -29,18 +28,8 @@ from crl_keras.trust import familiarity
 LAG = 3
 
 
-def walks(count, frames=150, joints=2):
-    """Each episode's targets."""
-    ends, random = np.tile([-1.0, 1.0], (joints, 1)), np.random.default_rng(0)
-    return [Gait((4, 15), 0.12).walk(ends, frames, random, lambda _: False) for _ in range(count)]
-
-
 def footage(targets, lag=LAG):
     return np.array([picture(targets[max(at - lag, 0), :2]) for at in range(len(targets))])
-
-
-def signs(targets):
-    return np.sign(np.diff(targets, axis=0, append=targets[-1:])).astype(int)
 
 
 def write_log(path, values, joints=JOINTS):
@@ -143,7 +132,10 @@ def test_a_bad_log_is_named_and_nothing_is_written(damage, cause, recordings, tm
     [
         ("", "--commands=velocity for rates.*--commands=position for targets"),
         ("--commands=position", "all -1, 0 or 1"),
-        ("--commands=velocity --joints=knee", "'knee', and the commands are for shoulder, elbow"),
+        (
+            "--commands=velocity --joints=knee",
+            "'knee' in the commands. The joints there are shoulder, elbow",
+        ),
         ("--commands=velocity --joints=1-2", "numbers 0 to 1"),
         ("--commands=velocity --frames=8", "--frames has no effect with --commands"),
         ("--commands=none", "has no episodes.csv"),
@@ -205,6 +197,7 @@ def test_torn_frames_are_no_moved_camera_and_widen_no_limit(tmp_path):
     assert not ingested_from(tmp_path / "a.npz", tmp_path, "--commands=velocity").metadata.notes
     torn = np.arange(100) % 10 == 0
     measured = {"mismatch": np.tile(0.5 * torn[:, None, None], (1, 2, 2)), "residual": 1.0 + torn}
+    measured["oddness"] = np.ones((100, 3))
     np.testing.assert_array_equal(familiarity.Limits.fit(measured).exceeded(measured), torn)
 
 
@@ -242,7 +235,9 @@ def test_the_commanded_move_is_met_at_any_offset_and_ignores_unknown_commands(se
     exact = told + np.float32(random.normal(0, 3, (5, 1, 3)))
     assert losses.commanded_move(exact, told) < 1e-9
     wrong = exact + np.float32(size) * error
-    assert losses.commanded_move(wrong, told) == pytest.approx(size**2 * error.var(1).mean(), 1e-3)
+    assert float(losses.commanded_move(wrong, told)) == pytest.approx(
+        size**2 * error.var(1).mean(), 1e-3
+    )
     told[..., 0], wrong[..., 1:] = np.nan, exact[..., 1:]
     assert losses.commanded_move(wrong, told) < 1e-9
 

@@ -77,6 +77,9 @@ def test_rlds(tmp_path):
     )
     with pytest.raises(InputError, match=r"--environment.*steps/instruction"):
         ingested_from(path, tmp_path, "--commands=none")
+    metadata = ingested_from(path, tmp_path, "--environment=instruction").metadata
+    assert metadata.cameras == ("image",)
+    assert "depth holds depth" in metadata.notes[0]
 
 
 def arrays(path, episodes):
@@ -140,7 +143,7 @@ def pictures(folder, frames):
     "second",
     [
         lambda path: write_video(path / "b.mov", np.rot90(FRAMES, -1, (1, 2)), rotation=90),
-        lambda path: write_video(path / "b.mkv", FRAMES, times=np.arange(12) ** 2 * 20),
+        lambda path: write_video(path / "b.mkv", FRAMES, times=100 * np.arange(12) + [0, 30] * 6),
         lambda path: write_video(path / "b.webm", [*FRAMES, FRAMES[-1]], "libvpx-vp9"),
         lambda path: write_video(path / "b.mp4", FRAMES.repeat(2, 0), times=np.arange(24) * 50),
         lambda path: pictures(path / "b", FRAMES),
@@ -172,7 +175,7 @@ def cut(path, **options):
             lambda take: ((take / "left.mp4").unlink(), cut(take / "left.mkv")),
             r"left.mkv is cut short",
         ),
-        (lambda take: write_video(take / "left.mp4", FRAMES), r"right.mp4 has 6 frames and .* 12"),
+        (lambda take: write_video(take / "left.mp4", FRAMES), r"right.mp4 has 6 frames .* 12"),
         (
             lambda take: write_video(take / "left.mp4", FRAMES[:6].swapaxes(1, 2)),
             "left.mp4.*another shape",

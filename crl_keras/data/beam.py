@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,6 +23,8 @@ _RECORDS_A_TASK = 50
 
 def options(typed: Sequence[str]) -> Any:
     """From `NAME=VALUE` entries, as `tfds build` takes them."""
+    if not importlib.util.find_spec("apache_beam"):
+        raise InputError("Apache Beam is not installed. Run `pip install '.[beam]'` in a clone.")
     found = beam.options.pipeline_options.PipelineOptions([f"--{entry}" for entry in typed])
     # Beam's default runner downloads a program.
     if not (runner := found.get_all_options()["runner"]):

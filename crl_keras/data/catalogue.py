@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import io
-import pathlib
-import tempfile
 
 import tensorflow_datasets as tfds
 
@@ -14,6 +12,7 @@ from crl_keras import folders
 from crl_keras.data import beam, builder, reading
 from crl_keras.remote import RemotePath
 from crl_keras.settings import DataSettings, Placement
+from crl_keras.simulator import installed
 
 
 def builder_class(name: str) -> type[builder.PandaBuilder]:
@@ -31,12 +30,13 @@ def ensure(name: str, data: DataSettings, placement: Placement) -> reading.Datas
     data_dir, place = folders.data_folder(placement.data_dir), identity(name, data)
     folder = data_dir / place
     if not folders.has_dataset(folder):
+        installed.require()
         folders.require_writable(folder.parent, "data folder")
         # Beam's workers write to the data folder themselves.
         if isinstance(folder, RemotePath) and not placement.beam_pipeline_options:
-            with tempfile.TemporaryDirectory() as scratch:
-                _build(name, data, scratch, placement)
-                folders.upload(pathlib.Path(scratch, place), folder)
+            with folders.scratch() as scratch:
+                _build(name, data, str(scratch), placement)
+                folders.upload(scratch / place, folder)
         else:
             _build(name, data, str(data_dir), placement)
     return reading.Dataset(folder)

@@ -32,6 +32,7 @@ class Dataset:
         try:
             self.metadata = schema.Metadata.from_json(self._json("metadata.json"))
             info = self._json(folders.DATASET_MARK)
+            self._names = {info["name"], info.get("configName"), info["version"]}
             self.records = {
                 split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]
             }
@@ -76,6 +77,10 @@ class Dataset:
         """Whole columns of a split."""
         batches = list(self.frames(split, columns))
         return {name: np.concatenate([batch[name] for batch in batches]) for name in columns}
+
+    def is_at(self, identity: str) -> bool:
+        """Whether it calls itself by every part of that `name/config/version`."""
+        return self._names >= set(identity.split("/"))
 
     def verify(self) -> None:
         """Checks every record's checksum and every split's length, which takes about a second."""

@@ -80,8 +80,13 @@ def _curves(
 
 
 def evaluate(
-    pipeline: Pipeline, history: History, limits: Limits, dataset: reading.Dataset
+    pipeline: Pipeline,
+    history: History,
+    limits: Limits,
+    dataset: reading.Dataset,
+    calibrated: Calibrated | None,
 ) -> Evaluation:
+    """Scores the run's own `calibrated` angles, or fits some if it has none yet."""
     metadata = dataset.metadata
     outputs = _outputs(pipeline, dataset)
     labelled, test = outputs.pop("calibration"), outputs["test"]
@@ -91,7 +96,7 @@ def evaluate(
         name: _scored(KernelRidge, name, labelled, outputs)
         for name in ("features", *earlier, "latent")
     }
-    fitted = Calibrated.fit(
+    fitted = calibrated or Calibrated.fit(
         metadata.design,
         labelled["active"],
         labelled["residual"],
@@ -100,10 +105,13 @@ def evaluate(
     )
     splits = {}
     for split, columns in outputs.items():
-        estimated, angles = fitted.angles(columns["active"]), columns["angles"]
+        given, angles = fitted(columns, limits), columns["angles"]
+        estimated, marks = given["angles"], given["unfamiliar"]
         splits[split] = scores = metrics.errors(estimated, angles)
-        scores |= metrics.intervals(estimated, fitted.intervals(columns["residual"]), angles)
-        scores["unfamiliar"] = float(limits.exceeded(columns).mean())
+        scores |= metrics.intervals(estimated, given["high"] - estimated, angles)
+        scores["unfamiliar"] = float(marks.mean())
+        covered = np.abs(estimated - angles) <= given["high"] - estimated
+        scores["unmarked_coverage"] = float(covered[~marks].mean()) if not marks.all() else None
         if kind is KernelRidge:
             scores["active_r2"] = scores["r2"]
             scores |= {f"{n}_r2": by_kernel[n][split]["r2"] for n in ("latent", "features")}
@@ -113,6 +121,7 @@ def evaluate(
             scores["own_r2_per_joint"] = metrics.own_r2(estimated, angles)
     scores = {
         "joints": list(metadata.block),
+        "unrecovered": fitted.unrecovered,
         "active_size": pipeline.ae2.active_size,
         **splits,
         "earlier_stages": {

@@ -7,6 +7,7 @@ from typing import Any
 
 from crl_keras import calibration, folders
 from crl_keras.data import reading
+from crl_keras.errors import InputError
 from crl_keras.evaluation import protocol
 from crl_keras.pipeline import Pipeline
 from crl_keras.report import page
@@ -28,9 +29,15 @@ def write(
     If it has, a run with no calibration yet also gets the one fitted here.
     """
     record, findings = run.record, run.findings
-    calibrated, evaluation = calibration.load(run) is not None, None
+    calibrated, evaluation = calibration.load(run), None
     if "calibration" in dataset.records:
-        evaluation = protocol.evaluate(pipeline, run.history(), run.limits(), dataset)
+        if calibrated and tuple(calibrated.joints) != dataset.metadata.block:
+            raise InputError(
+                f"{run.path} is calibrated for {', '.join(calibrated.joints)}, and its dataset has "
+                f"{', '.join(dataset.metadata.block)}, so what `predict` gives cannot be scored. "
+                "Evaluate a copy of the run without its calibration.json."
+            )
+        evaluation = protocol.evaluate(pipeline, run.history(), run.limits(), dataset, calibrated)
     results = {
         "format_version": FORMAT_VERSION,
         **{name: record.flags[name] for name in ("regime", "preset", "method", "seed")},
@@ -42,12 +49,14 @@ def write(
         **findings,
         **(evaluation.scores if evaluation else {"active_size": pipeline.ae2.active_size}),
     }
-    html = page.render(record, results, evaluation, pipeline, dataset) if report else ""
-    if evaluation and not calibrated:
-        calibration.save(evaluation.calibrated, run)
-    folders.write_text(output_dir / "metrics.json", json.dumps(results, indent=2) + "\n")
+    files = {output_dir / "metrics.json": json.dumps(results, indent=2) + "\n"}
     if report:
-        folders.write_text(output_dir / "report.html", html)
+        files[output_dir / "report.html"] = page.render(
+            record, results, evaluation, pipeline, dataset
+        )
+    if evaluation and not calibrated:
+        files |= calibration.files(evaluation.calibrated, run)
+    folders.write_texts(files)
     return results
 
 
@@ -70,6 +79,8 @@ def summary(results: dict[str, Any], output_dir: folders.Path) -> str:
                 f"Coordinate {index} ({found['environment']}) {_VERBS[found['verdict']]}: "
                 f"{'; '.join(found['reasons'])}."
             )
+    if results.get("unrecovered"):
+        lines.append(f"Calibration did not recover {', '.join(results['unrecovered'])}.")
     if not results["identifiable"]:
         lines += ["Result: not identifiable.", *(f"  - {why}" for why in results["objections"])]
     if all(found["verdict"] == "trusted" for found in results["verdicts"]):

@@ -90,7 +90,8 @@ def calibrate(
     reach = intervals(residual).mean(axis=0) + 1e-12
     wider = np.hypot(1, stats.norm.ppf((1 + calibration.COVERAGE) / 2) * np.sqrt(unseen) / reach)
     intervals = dataclasses.replace(intervals, width=intervals.width * wider)
-    return Calibrated(joints, fitted, intervals), held_out, mse + unseen
+    missed = (mse + unseen) / angles.var(axis=0)
+    return Calibrated(joints, fitted, intervals).judged(active, missed), held_out, mse + unseen
 
 
 def best_frames(active: np.ndarray, count: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from keras import ops
 
 from crl_keras.images import GREY_WEIGHTS
 from crl_keras.losses import Tensor
+from crl_keras.method.networks.oddness import Oddness
 from crl_keras.networks.background import Background, Exposure
 
 Tensors = Mapping[str, Tensor]
@@ -36,9 +37,16 @@ class AE1(keras.Model):
         image_shape: Sequence[int],
         feature_shape: Sequence[int],
         head: keras.Layer | None,
+        described: tuple[int, int],
+        watchful: bool = True,
         **kwargs: Any,
     ) -> None:
+        """`described` is the size of the result of `describe`, and how many equal parts it has.
+
+        An AE1 of format 1 is not `watchful`: it has no `oddness`.
+        """
         super().__init__(**kwargs)
+        self.oddness = Oddness(*described) if watchful else None
         self.image_shape = tuple(image_shape)
         self.feature_shape = tuple(feature_shape)
         self.background = Background(
@@ -97,7 +105,24 @@ class AE1(keras.Model):
         return {}
 
     def encode(self, prepared: Tensors) -> Tensor:
+        return self.describe(prepared)[0]
+
+    def describe(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
+        """Y, and what was made of each view before they were combined, side by side."""
         raise NotImplementedError
+
+    def watch(self, prepared: Tensors) -> dict[str, Tensor]:
+        """Y as `features`, and `oddness` (N, 3): that layer's measures, and `miscoloured`."""
+        features, description = self.describe(prepared)
+        if self.oddness is None:
+            return {"features": features}
+        measures = self.oddness(description)
+        colours = self.miscoloured(prepared) + ops.zeros_like(measures[:, :1])
+        return {"features": features, "oddness": ops.concatenate([measures, colours], axis=1)}
+
+    def miscoloured(self, prepared: Tensors) -> Tensor:
+        """(N, 1): near 1 if red and blue have changed places, and otherwise near 0."""
+        return 0.0
 
     def decode(self, features: Tensor) -> Tensor:
         """Images (N, *image_shape), on a scale from 0 to 1."""
@@ -117,11 +142,12 @@ class AE1(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         head = keras.saving.serialize_keras_object(self.head)
-        return {"name": self.name, "image_shape": self.image_shape, "head": head}
+        shape, watchful = self.image_shape, self.oddness is not None
+        return {"name": self.name, "image_shape": shape, "head": head, "watchful": watchful}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> AE1:
-        return cls(**keras.saving.deserialize_keras_object(config))
+        return cls(**{"watchful": False} | keras.saving.deserialize_keras_object(config))
 
 
 @keras.saving.register_keras_serializable("crl_keras")

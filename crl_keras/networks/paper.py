@@ -50,17 +50,18 @@ class PaperAE1(AE1):
 
     def __init__(self, image_shape: Sequence[int], head: keras.Layer | None, **kwargs: Any) -> None:
         cameras, height, width, channels = image_shape
-        super().__init__(image_shape, (height // 16, width // 16, cameras), head, **kwargs)
+        shape = (height // 16, width // 16, cameras)
+        super().__init__(image_shape, shape, head, (int(np.prod(shape)), cameras), **kwargs)
         view = keras.Input((height, width, channels))
         self.encoder = keras.Model(view, _down(view, (64, 128, 256, 512), last=1), name="encoder")
         code = keras.Input((*self.feature_shape[:2], 1))
         self.decoder = keras.Model(code, _up(code, (512, 256, 128, 64), channels), name="decoder")
 
-    def encode(self, prepared: Tensors) -> Tensor:
+    def describe(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
         views = ops.reshape(self._scaled(prepared["views"]), (-1, *self.image_shape[1:]))
         height, width, cameras = self.feature_shape
-        codes = ops.reshape(self.encoder(views), (-1, cameras, height, width))
-        return ops.cast(ops.transpose(codes, (0, 2, 3, 1)), "float32")
+        codes = ops.reshape(ops.cast(self.encoder(views), "float32"), (-1, cameras, height, width))
+        return ops.transpose(codes, (0, 2, 3, 1)), self.flat(codes)
 
     def decode(self, features: Tensor) -> Tensor:
         codes = ops.reshape(ops.transpose(features, (0, 3, 1, 2)), (-1, *self.feature_shape[:2], 1))

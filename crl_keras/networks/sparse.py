@@ -66,7 +66,8 @@ class SparseAE1(AE1):
         features: int,
         **kwargs: Any,
     ) -> None:
-        super().__init__(image_shape, (features,), head, **kwargs)
+        described = (image_shape[0] * 3 * cell_width, image_shape[0])
+        super().__init__(image_shape, (features,), head, described, **kwargs)
         self.cells, self.cell_width, self.width = cells, cell_width, width
         self.cameras, self.rows, self.columns = (
             image_shape[0],
@@ -102,11 +103,14 @@ class SparseAE1(AE1):
             "corner": np.tile(corner, (count, 1)),
         }
 
-    def encode(self, prepared: Tensors) -> Tensor:
+    def describe(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
         tiles, places = prepared["tiles"], prepared["places"]
         windows = ops.concatenate([self._windows(tiles, places, corner) for corner in _CORNERS])
-        features = self._encode(windows, self.cells)
-        return ops.mean(ops.reshape(features, (len(_CORNERS), -1, *self.feature_shape)), axis=0)
+        features, description = (
+            ops.mean(ops.reshape(found, (len(_CORNERS), -1, found.shape[-1])), axis=0)
+            for found in self._encode(windows, self.cells)
+        )
+        return features, description
 
     def decode(self, features: Tensor) -> Tensor:
         every = ops.arange(self.grid, dtype="int32")
@@ -122,7 +126,7 @@ class SparseAE1(AE1):
 
     def training_features(self, batch: Tensors) -> Tensor:
         tiles, places = self._pick(batch, batch["order"][..., _HIDDEN:])
-        return self._encode(self._windows(tiles, places, batch["corner"][0]), places.shape[-1])
+        return self._encode(self._windows(tiles, places, batch["corner"][0]), places.shape[-1])[0]
 
     def pixel_error(self, features: Tensor, batch: Tensors) -> Tensor:
         hidden = self._pick(batch, batch["order"][..., :_HIDDEN])[1]
@@ -175,7 +179,7 @@ class SparseAE1(AE1):
         where = self._rows(self._place_table(corner), places)
         return ops.concatenate([windows, where], axis=-1)
 
-    def _encode(self, windows: Tensor, count: int) -> Tensor:
+    def _encode(self, windows: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """`count` windows of each view are looked at twice, the second time knowing the whole."""
         cells = self.glance(windows)
 
@@ -187,7 +191,8 @@ class SparseAE1(AE1):
         context = ops.reshape(self.context(pool(cells)), (-1, 1, self.cell_width))
         cells = ops.relu(ops.reshape(self.cell_code(cells), (-1, count, self.cell_width)) + context)
         cells = self.study(ops.reshape(cells, (-1, self.cell_width)))
-        return ops.cast(self.trunk(self.normalise(pool(cells))), "float32")
+        pooled = self.normalise(pool(cells))
+        return ops.cast(self.trunk(pooled), "float32"), pooled
 
     def _paint(self, features: Tensor, places: Tensor) -> Tensor:
         """The pixels of the cells at `places`, from 0 to 1: (N * cameras * K, 64)."""

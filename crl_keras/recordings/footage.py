@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import io
 import pathlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, Protocol
 
@@ -16,6 +16,8 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageOps
 
 from crl_keras.errors import InputError
+from crl_keras.images import at_most
+from crl_keras.sources.recordings.clocks import SLACK, Clock
 
 VIDEO_SUFFIXES = {
     f".{suffix}"
@@ -27,8 +29,6 @@ VIDEO_SUFFIXES = {
 }
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 MOST_PIXELS = 8192 * 4352
-# Frames by which two cameras, or a camera and a log, may differ in length.
-SLACK = 2
 
 
 class Footage(Protocol):
@@ -36,11 +36,21 @@ class Footage(Protocol):
     def name(self) -> str:
         """Says in a message which file is meant."""
 
-    def times(self) -> np.ndarray:
-        """Each frame's time in seconds from the first, or NaN if the footage has no clock."""
+    def clock(self) -> Clock:
+        """With a tick for each frame."""
 
     def frames(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         """Upright uint8 (H, W, 1 or 3) frames, for `indices` that never fall."""
+
+
+def unreadable(path: pathlib.Path, otherwise: str) -> InputError:
+    """Why a file could not be read."""
+    if not path.is_file():
+        return InputError(f"{path} is missing.")
+    with path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            otherwise = "a Git LFS pointer, and not the file itself. Run `git lfs pull`"
+    return InputError(f"{path} is {otherwise}.")
 
 
 def _checked(name: str, height: int, width: int) -> None:
@@ -65,8 +75,19 @@ def _opened(path: pathlib.Path, decoding: bool = True) -> Iterator[tuple[Any, An
             stream.codec_context.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
-        cause = "missing" if not path.exists() else "cut short, damaged or not a video"
-        raise InputError(f"{path} is {cause} ({error.strerror}).") from error
+        raise unreadable(path, f"cut short, damaged or not a video ({error.strerror})") from error
+
+
+def displayed(frame: Any, converter: VideoReformatter) -> np.ndarray:
+    """RGB, turned and mirrored as a player would show it."""
+    pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
 def _chosen(
@@ -82,8 +103,7 @@ def _chosen(
             if frame is None or frame.is_corrupt:
                 raise InputError(f"{path} is cut short or damaged at frame {place}.")
             if place == index:
-                pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-                pixels = np.rot90(pixels, round(frame.rotation / 90)) if frame.rotation else pixels
+                pixels = displayed(frame, converter)
         yield pixels
 
 
@@ -95,27 +115,33 @@ class Video:
     def name(self) -> str:
         return str(self.path)
 
-    def times(self) -> np.ndarray:
+    def clock(self) -> Clock:
         """Reads the packets without decoding them, and so finds out early if some are missing."""
         with _opened(self.path, decoding=False) as (container, stream):
-            packets = (packet for packet in container.demux(stream) if packet.size)
-            found = np.fromiter(
-                ((p.pts or 0, p.is_discard, p.is_corrupt) for p in packets), (float, 3)
+            # Only MP4 gives the video's own duration. In other formats sound may outlast it.
+            own = "mp4" in container.format.name and stream.duration
+            sound = [] if own else container.streams.audio
+            packets = (
+                (p.pts or 0, p.duration or 0, p.time_base, p.stream is stream, p.is_corrupt)
+                for p in container.demux(stream, *sound)
+                if p.size and not p.is_discard
             )
-            times = np.sort(found[found[:, 1] == 0, 0]) * float(stream.time_base)
-            # AVI counts the gaps of a variable rate as frames, and Matroska gives only a duration.
-            cut = "mp4" in container.format.name and len(found) < stream.frames
-            alone = len(container.streams) == 1
-            if len(times) > 1 and times.any() and container.duration and alone:
-                last = times[-1] + (SLACK + 1) * np.diff(times).max()
-                cut |= "mp4" not in container.format.name and last < container.duration / 1e6
-        if cut or not len(times) or found[:, 2].any():
-            raise InputError(f"{self.path} is cut short: it ends after {len(times)} frames.")
-        return times - times[0] if times.any() else np.full(len(times), np.nan)
+            starts, lengths, unit, seen, corrupt = np.fromiter(packets, (float, 5)).T
+            clock = Clock(np.sort((starts * unit)[seen > 0]), timed=True)
+            promised = (container.duration or 0) / av.time_base
+            if own:
+                promised = float(stream.duration * stream.time_base)
+        if len(clock) and not clock.ticks.any() and not corrupt.any():
+            return Clock.counting(len(clock))
+        end = ((starts + lengths) * unit).max(initial=0) + (SLACK + 1) * clock.period
+        if not len(clock) or corrupt.any() or end < promised:
+            raise InputError(f"{self.path} is cut short: it ends after {len(clock)} frames.")
+        return clock
 
-    def comment(self) -> str:
+    def is_only(self, comment: str) -> bool:
+        """Whether the file has that comment, and no track but the video."""
         with _opened(self.path) as (container, _):
-            return container.metadata.get("comment", "")
+            return container.metadata.get("comment") == comment and len(container.streams) == 1
 
     def frames(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         with _opened(self.path) as (container, stream):
@@ -124,55 +150,82 @@ class Video:
 
 @dataclasses.dataclass(frozen=True)
 class Stretch:
-    """`length` frames of a video that several episodes share, from the time `start`."""
+    """Some frames of a video: those so many `rows` after the one at the time `start`."""
 
     path: pathlib.Path
     start: float
-    length: int
+    rows: np.ndarray
     rate: float
 
     @property
     def name(self) -> str:
-        return f"{self.path} at {self.start:g} s"
+        return f"{self.path} at {self.start:g} s" if self.start else str(self.path)
 
-    def times(self) -> np.ndarray:
-        return np.arange(self.length) / self.rate
+    def clock(self) -> Clock:
+        return Clock(self.rows / self.rate, timed=True)
 
     def frames(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         with _opened(self.path) as (container, stream):
             container.seek(int(self.start / stream.time_base), stream=stream)
             early = self.start - 0.5 / self.rate
             frames = (frame for frame in container.decode(stream) if frame.time > early)
-            yield from _chosen(frames, indices, self.path)
+            yield from _chosen(frames, self.rows[list(indices)].tolist(), self.path)
 
 
 @dataclasses.dataclass(frozen=True)
 class Pictures:
-    """Picture files, or their contents."""
+    """Picture files, or their contents, with their `ticks` if those are known."""
 
     name: str
     pictures: Sequence[pathlib.Path | bytes]
+    ticks: Clock | None = None
 
-    def times(self) -> np.ndarray:
-        return np.full(len(self.pictures), np.nan)
+    def clock(self) -> Clock:
+        return self.ticks or Clock.counting(len(self.pictures))
 
     def frames(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        for index in indices:
-            source = self.pictures[index]
-            name = f"Frame {index} of {self.name}" if isinstance(source, bytes) else str(source)
-            try:
-                yield _picture(name, io.BytesIO(source) if isinstance(source, bytes) else source)
-            except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-                raise InputError(f"{name} is cut short, damaged or not a picture.") from error
+        return eight_bits(map(self._read, indices), map(self._read, at_most(len(self.pictures), 8)))
+
+    def _read(self, index: int) -> np.ndarray:
+        source = self.pictures[index]
+        if isinstance(source, bytes):
+            return picture(f"Frame {index} of {self.name}", source)
+        return picture(str(source), source)
 
 
-def _picture(name: str, source: pathlib.Path | io.BytesIO) -> np.ndarray:
-    with Image.open(source, formats=["PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM"]) as picture:
-        _checked(name, picture.height, picture.width)
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith("I"):
-            return (np.asarray(picture) >> 8).astype(np.uint8)[..., None]
-        return np.atleast_3d(np.asarray(picture.convert("L" if picture.mode == "L" else "RGB")))
+def eight_bits(frames: Iterable[np.ndarray], sample: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Cameras store 10 or 12 bits in 16. The `sample`, which is read only then, shows how many."""
+    spare = None
+    for frame in frames:
+        if frame.dtype != np.uint8:
+            if spare is None:
+                bits = int(max(each.max() for each in sample)).bit_length()
+                spare = max(bits + bits % 2 - 8, 0)
+            frame = np.minimum(frame >> spare, 255).astype(np.uint8)
+        yield frame
+
+
+def picture(name: str, source: pathlib.Path | bytes) -> np.ndarray:
+    """Upright (H, W, 1 or 3), in the file's own 8 or 16 bits."""
+    try:
+        contents = source if isinstance(source, bytes) else source.read_bytes()
+        formats = ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM"]
+        with Image.open(io.BytesIO(contents), formats=formats) as opened:
+            _checked(name, opened.height, opened.width)
+            if opened.mode == "F":
+                raise InputError(f"{name} holds floats, as depth does, and not a camera's picture.")
+            if opened.format == "PNG" and contents[24] == 16 and "RGB" in opened.mode:
+                # Pillow would drop the low byte, which holds most of 12-bit colour.
+                decoder: Any = av.CodecContext.create("png", "r")
+                return decoder.decode(av.Packet(contents))[0].to_ndarray(format="rgb48le")
+            ImageOps.exif_transpose(opened, in_place=True)
+            grey = opened.mode == "L" or opened.mode.startswith("I")
+            return np.atleast_3d(np.asarray(opened if grey else opened.convert("RGB")))
+    except (OSError, SyntaxError, Image.DecompressionBombError, av.FFmpegError) as error:
+        cause = "cut short, damaged or not a picture"
+        if isinstance(source, bytes):
+            raise InputError(f"{name} is {cause}.") from error
+        raise unreadable(source, cause) from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,9 +235,10 @@ class Pixels:
     name: str
     array: np.ndarray
     scale: float
+    ticks: Clock | None = None
 
-    def times(self) -> np.ndarray:
-        return np.full(len(self.array), np.nan)
+    def clock(self) -> Clock:
+        return self.ticks or Clock.counting(len(self.array))
 
     def frames(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         for index in indices:

@@ -21,13 +21,13 @@ from crl_keras.data import ingested, schema
 from crl_keras.errors import InputError
 from crl_keras.images import at_most
 from crl_keras.recordings import cropping, names, records
-from crl_keras.recordings.experiment import Experiment
+from crl_keras.recordings.experiment import Episode, Experiment
 from crl_keras.recordings.recording import Timeline
 from crl_keras.recordings.records import Record
 from crl_keras.recordings.sources.base import Source
 from crl_keras.settings import MOVING
 from crl_keras.sources.recordings import lag, preview, stretches
-from crl_keras.sources.recordings.logs import Commands
+from crl_keras.sources.recordings.logs import Commands, Steps
 from crl_keras.sources.recordings.splits import Splits
 
 MOST_CAMERAS = 16
@@ -86,32 +86,27 @@ def _describe(source: Source, experiment: Experiment, options: Options) -> schem
         block=contrasts,
         optional_columns=("direction",) * any(episode.direction for episode in experiment.episodes),
         crops=crops,
-        notes=tuple(experiment.notes),
+        notes=(*experiment.notes, *source.notes()),
     )
 
 
 def _with_commands(
     metadata: schema.Metadata, source: Source, experiment: Experiment, commands: Commands
-) -> schema.Metadata:
+) -> tuple[schema.Metadata, dict[Episode, Steps]]:
     def footage(places: Sequence[int]) -> Iterator[Timeline]:
         return _timelines(source, [experiment.episodes[p].index for p in places], metadata.cameras)
 
-    found, notes = lag.find(footage, commands.steps, metadata.crops)
-    if found is None:
-        notes.append(
-            "The pictures show no sign of following the commands, so no lag could be found and 0 "
-            "is assumed. Do the logs belong to these videos?"
-        )
+    found = lag.match(footage, commands.steps, metadata.crops)
     return dataclasses.replace(
         metadata,
         grouping="log",
         joints=commands.joints,
         block=commands.joints,
         optional_columns=("commands",),
-        notes=(*metadata.notes, *commands.notes, *notes),
-        lag=found,
+        notes=(*metadata.notes, *commands.notes, *found.notes),
+        lag=found.lag,
         distances=commands.distances,
-    )
+    ), {e: steps for e, steps in zip(experiment.episodes, found.steps, strict=True) if steps}
 
 
 def _staged(
@@ -145,21 +140,18 @@ def _staged(
 
 
 def _logged(
-    source: Source, experiment: Experiment, metadata: schema.Metadata, commands: Commands
+    source: Source, metadata: schema.Metadata, logs: dict[Episode, Steps]
 ) -> Generator[Record]:
-    timelines = _timelines(source, [e.index for e in experiment.episodes], metadata.cameras)
+    timelines = _timelines(source, [episode.index for episode in logs], metadata.cameras)
 
     def parts() -> Iterator[stretches.Part]:
-        for episode, timeline, steps in zip(
-            experiment.episodes, timelines, commands.steps, strict=True
-        ):
-            done = bar.n
-            for part in stretches.parts(episode, timeline, steps, metadata):
+        for done, (episode, timeline) in enumerate(zip(logs, timelines, strict=True)):
+            for part in stretches.parts(episode, timeline, logs[episode], metadata):
                 yield part
-                bar.update(done + min(int(part[2][-1]), len(steps.values)) - bar.n)
-            bar.update(done + len(steps.values) - bar.n)
+                bar.update(100 * done + 100 * (int(part[2][-1]) + 1) // len(timeline) - bar.n)
+        bar.update(bar.total - bar.n)
 
-    with console.progress("Ingesting", sum(len(s.values) for s in commands.steps), "frames") as bar:
+    with console.progress("Ingesting", 100 * len(logs), "hundredths of an episode") as bar:
         yield from threads.mapped(lambda part: records.record(*part), parts())
 
 
@@ -211,27 +203,25 @@ def write(
     """Returns `NAME:VERSION` of the new dataset, and its description."""
     metadata = _describe(source, experiment, options)
     if commands:
-        metadata = _with_commands(metadata, source, experiment, commands)
-        made = _logged(source, experiment, metadata, commands)
+        metadata, logs = _with_commands(metadata, source, experiment, commands)
+        made = _logged(source, metadata, logs)
     else:
         made = _staged(source, experiment, metadata, options)
     # The dataset is made aside and put in place whole, so a failure leaves nothing. It is made on
     # the data folder's own disk, since video takes gigabytes.
     beside = data_dir if isinstance(data_dir, pathlib.Path) else None
-    if beside:
-        beside.mkdir(parents=True, exist_ok=True)
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),
         contextlib.closing(made),
-        tempfile.TemporaryDirectory(dir=beside, prefix=folders.PARTIAL_PREFIX) as scratch,
+        folders.scratch(beside) as scratch,
         tempfile.TemporaryFile(dir=beside) as spool,
     ):
         version = f"{max(ingested.versions(data_dir, name), default=0) + 1}.0.0"
         splits, folder = (
             Splits(metadata, options.joints, len(experiment.episodes), spool),
-            pathlib.Path(scratch, name, version),
+            scratch / name / version,
         )
-        _store(pathlib.Path(scratch), name, version, splits, made)
+        _store(scratch, name, version, splits, made)
         first = next(_timelines(source, [experiment.episodes[0].index], metadata.cameras))
         shown = np.array(splits.shown)[at_most(len(splits.shown), preview.VIEWS)]
         preview.save(folder / preview.FILE, next(first.frames([0])), shown, metadata)

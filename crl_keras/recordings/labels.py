@@ -4,116 +4,85 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import pathlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from crl_keras.errors import InputError
-from crl_keras.recordings import footage, names, spreadsheet
+from crl_keras.recordings import names
+from crl_keras.recordings.spreadsheet import Sheet
+from crl_keras.sources.recordings import exported, units
+from crl_keras.sources.recordings.log import MEASURED, Log
 
 FEWEST_FRAMES, MOST_JOINTS = 20, 64
 # The column by which one table labels several recordings.
 RECORDING = "recording"
 
 
-@dataclasses.dataclass(frozen=True)
-class Labels:
-    """`angles` (N, joints) in radians, for the rising `frames` (N,) of one recording."""
-
-    path: pathlib.Path
-    joints: list[str]
-    frames: np.ndarray
-    angles: np.ndarray
-
-    def within(self, length: int, recording: str) -> Labels:
-        """Without the row or two by which a log may outlast its `recording`."""
-        if (self.frames[0], self.frames[-1]) == (1, length):
-            raise InputError(
-                f"{self.path} has the frames 1 to {length}, and those of {recording} are counted "
-                f"from 0 to {length - 1}. Subtract 1 from the column `frame`."
-            )
-        if self.frames[-1] >= length + footage.SLACK or self.frames[0] >= length:
-            raise InputError(
-                f"{self.path} labels frame {self.frames[-1]}, and {recording} has only {length}. "
-                "Do they belong together, and is the video whole?"
-            )
-        kept = self.frames < length
-        return dataclasses.replace(self, frames=self.frames[kept], angles=self.angles[kept])
-
-
-def output_columns(joints: Sequence[str]) -> list[str]:
+def output_columns(joints: Sequence[str], unrecovered: Sequence[str] = ()) -> list[str]:
     """The header that `predict` writes."""
     ends = (f"{name}_{end}" for name in joints for end in ("low", "high"))
-    return ["frame", *joints, *ends, "unfamiliar"]
+    return ["frame", *joints, *ends, *(f"{name}_unrecovered" for name in unrecovered), "unfamiliar"]
 
 
-def read(path: pathlib.Path, joints: Sequence[str], unit: str) -> Labels:
-    """With no `joints` named, they are all columns of numbers but the frame and the time."""
-    sheet = spreadsheet.read(path, "frame")
-    joints, angles = _angles(sheet, joints, unit)
-    return _labels(sheet, joints, angles, np.arange(len(angles)))
+def of(log: Log, unit: str | None = None) -> Log:
+    """The rows that have every joint. A joint is in radians if it or `unit` names an angle's unit.
+
+    Any other keeps the log's own scale, and is left out of the result's `units`.
+    """
+    if len(log.joints) > MOST_JOINTS:
+        raise InputError(f"{log.name} has over {MOST_JOINTS} joints. Choose some with --joints.")
+    if len(set(header := output_columns(log.joints, log.joints))) < len(header):
+        raise InputError(f"{log.name}: rename the joints, or `predict` would repeat a column.")
+    named = {joint: log.units.get(joint) or unit or "" for joint in log.joints}
+    if unit and set(named.values()) - {unit, units.OTHER}:
+        raise InputError(f"{log.name} gives another unit than --unit={unit}.")
+    whole = np.isfinite(log.values).all(axis=1)
+    if not whole.any():
+        raise InputError(f"No row of {log.name} has an angle for all of {', '.join(log.joints)}.")
+    return dataclasses.replace(
+        log,
+        values=log.values * [units.ANGLES.get(each, 1) for each in named.values()],
+        units={joint: "radians" for joint, each in named.items() if each in units.ANGLES},
+    ).rows(whole)
 
 
-def names_recordings(path: pathlib.Path) -> bool:
-    return spreadsheet.read(path, "frame").has(RECORDING)
-
-
-def read_each(
-    path: pathlib.Path, joints: Sequence[str], unit: str
-) -> dict[tuple[str, str], Labels]:
-    """The same, for each recording and episode that the table names and has angles for."""
-    sheet = spreadsheet.read(path, "frame", RECORDING)
-    joints, angles = _angles(sheet, joints, unit)
-    episodes = sheet.text("episode") if sheet.has("episode") else [""] * len(angles)
+def of_each(table: Sheet, joints: Sequence[str]) -> dict[tuple[str, str], Log]:
+    """The log of each recording and episode that the table names and has angles for."""
+    columns = exported.columns(table, MEASURED, joints)[0]
+    episodes = table.text("episode") if table.has("episode") else [""] * len(table.rows)
+    whole = np.isfinite([table.numbers(column) for column in columns]).all(axis=0)
+    if not (columns and whole.any()):
+        raise InputError(f"No row of {table.path} has an angle for each of its joints.")
     rows = collections.defaultdict(list)
-    for row, named in enumerate(zip(sheet.text(RECORDING), episodes, strict=True)):
-        if not np.isnan(angles[row]).any():
+    for row, named in enumerate(zip(table.text(RECORDING), episodes, strict=True)):
+        if whole[row]:
             if not named[0]:
-                raise sheet.fault(row, f"{RECORDING} is empty.")
+                raise table.fault(row, f"{RECORDING} is empty.")
             rows[named].append(row)
-    return {named: _labels(sheet, joints, angles, np.array(own)) for named, own in rows.items()}
+    return {n: exported.read(table.only(own), MEASURED, list(columns)) for n, own in rows.items()}
 
 
-def _angles(
-    sheet: spreadsheet.Sheet, joints: Sequence[str], unit: str
-) -> tuple[list[str], np.ndarray]:
-    path, columns = sheet.path, list(joints) or sheet.joints()
-    joints = [spreadsheet.without_unit(name)[0] for name in columns]
-    if not 0 < len(joints) <= MOST_JOINTS:
+def check_alike(logs: Sequence[Log]) -> None:
+    for log in logs:
+        if [(names.key(n), n in log.units) for n in log.joints] != [
+            (names.key(n), n in logs[0].units) for n in logs[0].joints
+        ]:
+            raise InputError(f"{log.name} and {logs[0].name} differ in their joints or units.")
+
+
+def check_count(frames: int) -> None:
+    if frames < FEWEST_FRAMES:
         raise InputError(
-            f"{path} has {len(joints)} columns of angles; it needs 1 to {MOST_JOINTS}."
+            f"Only {frames} frames are labelled; {FEWEST_FRAMES} are needed. To use several "
+            "recordings, repeat --input and --labels within one command."
         )
-    if len(set(header := output_columns(joints))) < len(header):
-        raise InputError(f"{path}: rename the joints, or `predict` would repeat a column's name.")
-    if unit == "auto":
-        sheet.check_one_unit(columns)
-    angles = sheet.radians(columns, unit)
-    if np.isnan(angles).any(axis=1).all():
-        raise InputError(f"No row of {path} has an angle for all of {', '.join(joints)}.")
-    return joints, angles
-
-
-def _labels(
-    sheet: spreadsheet.Sheet, joints: list[str], angles: np.ndarray, rows: np.ndarray
-) -> Labels:
-    frames, rows = sheet.counts("frame"), rows[~np.isnan(angles[rows]).any(axis=1)]
-    frames, first, same = np.unique(frames[rows], return_index=True, return_inverse=True)
-    for row in rows[(angles[rows] != angles[rows][first][same]).any(axis=1)]:
-        raise sheet.fault(row, "this frame is labelled twice, with different angles.")
-    return Labels(sheet.path, joints, frames, angles[rows][first])
 
 
 def check_enough(joints: Sequence[str], angles: np.ndarray) -> None:
-    if len(angles) < FEWEST_FRAMES:
+    check_count(len(angles))
+    if still := names.some(np.compress(np.ptp(angles, axis=0) == 0, joints)):
         raise InputError(
-            f"Only {len(angles)} frames are labelled; {FEWEST_FRAMES} are needed. To use several "
-            "recordings, repeat --input and --labels within one command."
-        )
-    if still := [
-        name for name, span in zip(joints, np.ptp(angles, axis=0), strict=True) if not span
-    ]:
-        raise InputError(
-            f"{names.some(still)} never moves in the labelled frames. Add a recording in which it "
-            "does, or name the other joints with --joints."
+            f"{still} never moves in the labelled frames. Add a recording in which it does, or "
+            "name the other joints with --joints."
         )

@@ -20,6 +20,12 @@ def key(name: str) -> str:
     return tidy(name).casefold()
 
 
+def loose(name: str) -> str:
+    """Equal for 007, 7 and 7.0 too, as spreadsheets turn one into another."""
+    match = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", name.strip())
+    return match[1] if match else key(name)
+
+
 def natural(name: str) -> list[str | int]:
     """Sorts `frame2` before `frame10`."""
     parts = re.split("([0-9]+)", key(name))

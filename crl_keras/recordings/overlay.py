@@ -9,6 +9,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from crl_keras.calibration import Calibrated
+from crl_keras.sources.recordings import units
+
 _HEIGHT, _PANEL, _ROW, _PAD = 360, 300, 40, 12
 _INK, _TRACK, _BAND, _ALARM = (235, 235, 235), (70, 70, 70), (70, 130, 200), (230, 70, 60)
 
@@ -16,8 +19,15 @@ _INK, _TRACK, _BAND, _ALARM = (235, 235, 235), (70, 70, 70), (70, 130, 200), (23
 class Overlay:
     """Each joint gets its angle, and a bar on which the 90% interval slides."""
 
-    def __init__(self, joints: Sequence[str], unit: str) -> None:
-        self._joints, self._degrees = joints, unit == "degrees"
+    def __init__(self, calibrated: Calibrated, unit: str) -> None:
+        self._joints = joints = calibrated.joints
+        own = np.isin(joints, calibrated.own_scale)
+        self._units = np.where(own, "", {"degrees": "°", "radians": " rad"}[unit])
+        # A bar spans a whole turn, or else twice the labels' range, around the first angle.
+        self._spans = np.full(len(joints), 2 * np.pi / units.ANGLES[unit])
+        if calibrated.extent:
+            sizes = np.linalg.norm(calibrated.extent.axes, axis=1)
+            self._spans = np.where(own, 4 / np.maximum(sizes, 1e-9), self._spans)
         self._height = max(_HEIGHT, _ROW * (len(joints) + 1))
         font = pathlib.Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
         self._font = ImageFont.truetype(font, 14)
@@ -32,20 +42,21 @@ class Overlay:
             canvas.paste(picture.resize((width, _HEIGHT), Image.Resampling.BILINEAR), (left, 0))
             left += width
         pen, left, right = ImageDraw.Draw(canvas), left + _PAD, canvas.width - _PAD
-        # A bar spans a whole turn around the joint's first angle.
         if self._middles is None:
             self._middles = found["angles"]
         shares = [
-            (found[name] - self._middles) / (2 * np.pi) + 0.5 for name in ("low", "angles", "high")
+            (found[name] - self._middles) / self._spans + 0.5 for name in ("low", "angles", "high")
         ]
         places = left + (right - left) * np.clip(shares, 0, 1).T
         for row, (name, angle, (low, at, high)) in enumerate(
             zip(self._joints, found["angles"], places.tolist(), strict=True)
         ):
             top = _PAD + row * _ROW
-            value = f"{np.degrees(angle):.1f}°" if self._degrees else f"{angle:.2f} rad"
+            value, ink = f"{angle:.2f}{self._units[row]}", _INK
+            if not found["recovered"][row]:
+                value, ink = "not recovered", _ALARM
             pen.text((left, top), name[:22], _INK, self._font)
-            pen.text((right, top), value, _INK, self._font, anchor="ra")
+            pen.text((right, top), value, ink, self._font, anchor="ra")
             pen.rectangle((left, top + 22, right, top + 28), _TRACK)
             pen.rectangle((low, top + 22, high, top + 28), _BAND)
             pen.rectangle((at - 1, top + 19, at + 1, top + 31), _INK)

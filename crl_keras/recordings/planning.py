@@ -11,6 +11,7 @@ import numpy as np
 from crl_keras.data.schema import MOST_ENVIRONMENTS
 from crl_keras.errors import InputError
 from crl_keras.recordings import names, spreadsheet
+from crl_keras.sources.recordings import units
 
 # Each joint's name, and its lowest and highest angle in radians.
 Ranges = tuple[tuple[str, float, float], ...]
@@ -20,12 +21,28 @@ Free = Callable[[np.ndarray, np.ndarray], bool]
 # A move covers at least this share of its joint's range.
 _SHORTEST = 1 / 6
 _ATTEMPTS = 2000
+_WIDEST = 4.01 * np.pi
 
 
-def read_ranges(path: pathlib.Path, unit: str = "auto") -> Ranges:
-    """From a table with the columns `joint`, `low` and `high`."""
+def read_ranges(path: pathlib.Path, unit: str | None = None) -> Ranges:
+    """From a table with the columns `joint`, `low` and `high`. It or `unit` must give the unit."""
     sheet = spreadsheet.read(path, "joint", "low", "high")
-    joints, ends = sheet.text("joint"), sheet.radians(["low", "high"], unit).tolist()
+    joints = sheet.text("joint")
+    column = sheet.text("unit") if sheet.has("unit") else [""] * len(joints)
+    (lows, low_units), (highs, high_units) = map(sheet.measures, ("low", "high"))
+    ends = []
+    for row, cell in enumerate(column):
+        said = {units.named(cell), low_units[row], high_units[row], unit or ""} - {""}
+        if not said:
+            raise InputError(
+                f"{path} does not say whether its angles are degrees or radians. Say so in its "
+                "header, as in `low (deg)`, or with --unit."
+            )
+        if len(said) > 1 or units.OTHER in said:
+            raise sheet.fault(row, f"{joints[row]} needs one unit, and it must be an angle's.")
+        ends.append((np.array([lows[row], highs[row]]) * units.ANGLES[said.pop()]).tolist())
+        if ends[-1][1] - ends[-1][0] > _WIDEST:
+            raise sheet.fault(row, f"{joints[row]} spans more than two turns. Is its unit right?")
     if len(joints) > MOST_ENVIRONMENTS:
         raise InputError(f"{path} has more joints than the limit, {MOST_ENVIRONMENTS}.")
     for row, (name, (low, high)) in enumerate(zip(joints, ends, strict=True)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import pathlib
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from crl_keras.data.schema import Crop
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage, names
 from crl_keras.recordings.footage import Footage
+from crl_keras.sources.recordings import clocks
+from crl_keras.sources.recordings.clocks import Clock
 
 # The camera of a recording that has only one, and does not name it.
 SOLE_CAMERA = "camera"
@@ -26,9 +29,13 @@ class Recording:
     cameras: dict[str, Footage]
 
     def select(self, wanted: Sequence[str]) -> Recording:
-        """The `wanted` cameras, in that order. One camera needs no name."""
-        if len(wanted) == len(self.cameras) == 1 and SOLE_CAMERA in {*wanted, *self.cameras}:
-            return Recording(self.name, dict(zip(wanted, self.cameras.values(), strict=True)))
+        """The `wanted` cameras, in that order. Those with no names are taken as they come."""
+        if len({names.key(name) for name in wanted}) < len(wanted):
+            raise InputError(f"A camera is named twice in {', '.join(wanted)}.")
+        if len(wanted) == len(self.cameras) and set(wanted) != set(self.cameras):
+            unnamed = all(re.fullmatch(f"{SOLE_CAMERA}(_[0-9]+)?", name) for name in self.cameras)
+            if unnamed or list(wanted) == [SOLE_CAMERA]:
+                return Recording(self.name, dict(zip(wanted, self.cameras.values(), strict=True)))
         known = {names.key(name): found for name, found in self.cameras.items()}
         for name in wanted:
             if names.key(name) not in known:
@@ -38,45 +45,57 @@ class Recording:
         return Recording(self.name, {name: known[names.key(name)] for name in wanted})
 
     def timeline(self) -> Timeline:
-        """Pairs frames by their number or, if the cameras ran at different rates, by their time."""
+        """Pairs each frame of the first camera with the nearest in time of every other."""
         sources = list(self.cameras.values())
-        clock, *others = times = [source.times() for source in sources]
-        shortest = min(map(len, times))
-        if not shortest:
+        clock, *others = every = [source.clock() for source in sources]
+        if not all(every):
             raise InputError(f"{self.name} has a camera with no frames.")
-        if max(map(len, times)) - shortest <= footage.SLACK:
-            same = np.arange(shortest)
-            return Timeline(sources, np.tile(same, (len(times), 1)), clock[:shortest])
-        rows = [np.arange(len(clock))]
+        rows, unpaired = [np.arange(len(clock))], np.zeros(len(clock), bool)
         for source, own in zip(sources[1:], others, strict=True):
-            gap = max(np.diff(t).max(initial=0) for t in (clock, own))
-            if not abs(own[-1] - clock[-1]) <= footage.SLACK * gap:
+            if (paired := clocks.pair(clock, own)) is None:
+                long = [f" in {c.span:.2f} s" * c.timed for c in (own, clock)]
                 raise InputError(
-                    f"{source.name} has {len(own)} frames and {sources[0].name} has {len(clock)}. "
-                    "The cameras must start and stop together: is one file cut short?"
+                    f"{source.name} has {len(own)} frames{long[0]} and {sources[0].name} has "
+                    f"{len(clock)}{long[1]}. The cameras must start and stop together, and only "
+                    "timed frames may have gaps. Is one file cut short?"
                 )
-            rows.append(np.interp(clock, own, np.arange(len(own))).round().astype(int))
-        return Timeline(sources, np.array(rows), clock)
+            rows.append(paired[0])
+            unpaired |= paired[1]
+        if unpaired.all():
+            raise InputError(f"The cameras of {self.name} never film the same moment.")
+        # The first camera may outlast the others by a frame or two.
+        end = len(clock) - int(np.argmin(unpaired[::-1]))
+        end = end if len(clock) - end <= clocks.SLACK else len(clock)
+        return Timeline(sources, np.array(rows)[:, :end], clock.only(np.s_[:end]), unpaired[:end])
 
 
 @dataclasses.dataclass(frozen=True)
 class Timeline:
-    """Frame i of a recording is frame `rows[camera, i]` of each camera, taken at `times[i]`."""
+    """Frame i of a recording is frame `rows[camera, i]` of each camera, at tick i of `clock`.
+
+    Attributes:
+        unpaired: Whether some camera has no frame of that moment.
+    """
 
     sources: list[Footage]
     rows: np.ndarray
-    times: np.ndarray
+    clock: Clock
+    unpaired: np.ndarray
 
     def __len__(self) -> int:
         return self.rows.shape[1]
 
     @property
     def rate(self) -> float:
-        """Frames a second on average, or a usual figure if there is no clock."""
-        return (len(self) - 1) / self.times[-1] if self.times[-1] > 0 else 30.0
+        """The usual frames a second, or a usual figure if the frames are not timed."""
+        return 1 / self.clock.period if self.clock.timed else 30.0
+
+    def paired(self) -> np.ndarray:
+        """The frames that every camera filmed."""
+        return np.flatnonzero(~self.unpaired).astype(np.int32)
 
     def camera(self, index: int) -> Timeline:
-        return Timeline([self.sources[index]], self.rows[[index]], self.times)
+        return dataclasses.replace(self, sources=[self.sources[index]], rows=self.rows[[index]])
 
     def frames(self, indices: Sequence[int] | np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """Each camera's frame, as recorded."""
@@ -101,8 +120,10 @@ class Timeline:
             yield batch
 
 
-def _pictures(folder: pathlib.Path) -> list[pathlib.Path]:
-    return [p for p in names.entries(folder) if p.suffix.lower() in footage.PICTURE_SUFFIXES]
+def _pictures(folder: pathlib.Path) -> footage.Pictures | None:
+    files = [p for p in names.entries(folder) if p.suffix.lower() in footage.PICTURE_SUFFIXES]
+    order, clock = clocks.of_names([file.stem for file in files])
+    return footage.Pictures(str(folder), [files[n] for n in order], clock) if files else None
 
 
 def is_video(path: pathlib.Path) -> bool:
@@ -122,14 +143,14 @@ def at(path: pathlib.Path, loose_pictures: bool = False) -> Recording:
         if is_video(entry):
             name, found = entry.stem, footage.Video(entry)
         elif entry.is_dir() and (pictures := _pictures(entry)):
-            name, found = entry.name, footage.Pictures(str(entry), pictures)
+            name, found = entry.name, pictures
         else:
             continue
         if names.key(name) in map(names.key, cameras):
             raise InputError(f"{path} holds the camera {name!r} twice. Remove one of the two.")
         cameras[names.tidy(name)] = found
     if not cameras and loose_pictures and (pictures := _pictures(path)):
-        cameras[SOLE_CAMERA] = footage.Pictures(str(path), pictures)
+        cameras[SOLE_CAMERA] = pictures
     if not cameras:
         raise InputError(
             f"{path} holds no footage. It needs CAMERA.mp4, or a folder CAMERA of pictures, for "

@@ -86,7 +86,8 @@ def make(
 ) -> list[Record]:
     """One record with `frames` frames of an episode's move, or several records of stills."""
     timeline, video = recording.timeline(), metadata.design == "video"
-    indices = at_most(len(timeline), _LOOKS * frames if video else MOST_STILLS)
+    indices = timeline.paired()
+    indices = indices[at_most(len(indices), _LOOKS * frames if video else MOST_STILLS)]
     views = np.concatenate(list(timeline.views(indices, metadata.crops, metadata.image_size)))
     if video:
         move = _move(coarse(views))

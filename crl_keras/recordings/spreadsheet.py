@@ -17,6 +17,7 @@ import numpy as np
 
 from crl_keras.errors import InputError
 from crl_keras.recordings import names
+from crl_keras.sources.recordings import units
 
 MOST_BYTES = 200 * 10**6
 # The header is looked for in this many rows.
@@ -24,14 +25,8 @@ _PREAMBLE = 50
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FORMULA = tuple("=+-@\t\r")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,. '][0-9]{3})+")
-_UNIT = re.compile(r"(.+?)(?:[ _/]+|\s*[(\[]|(?=°))(°|deg(?:rees?)?|rad(?:ians?)?)[)\]]?", re.I)
-# No joint goes past the first in radians, and none stays within it in degrees.
-_MOST_RADIANS, _LEAST_DEGREES = 7.0, 15.0
-# Columns of a log that are not joints.
-_OTHER = {"", "frame", "index", "unnamed: 0", "t", "time", "timestamp", "seconds", "episode"}
-_OTHER |= {"time (s)", "time [s]", "time_s", "time_ms", "frame_index", "episode_index"}
-_OTHER |= {"picture", "recording"}
-UNITS = ("auto", "degrees", "radians")
+_MEASURE = re.compile(rf"(.*[0-9.,])\s*({units.ANY})", re.I)
+_NUMBER = re.compile(rf"\W?[0-9.,]+([eE]\W?[0-9]+)?\s*({units.ANY}|\W*)", re.I)
 
 
 def as_text(name: str) -> str:
@@ -45,21 +40,13 @@ def _cell(text: str) -> str:
 
 
 def number(text: str) -> float:
-    """NaN for a missing value. A comma is a decimal mark, since no angle reaches a thousand."""
+    """NaN for a missing value. A lone comma is a decimal mark."""
     if text.casefold() in _MISSING:
         return math.nan
-    value = float(text.replace("\N{MINUS SIGN}", "-").replace(",", ".").removesuffix("°"))
+    value = float(text.replace("\N{MINUS SIGN}", "-").replace(",", "."))
     if not math.isfinite(value):
         raise ValueError(text)
     return value
-
-
-def without_unit(column: str) -> tuple[str, str]:
-    """`elbow (deg)` is `elbow` in "degrees". With no unit given, that is "auto"."""
-    match = _UNIT.fullmatch(column)
-    if not match:
-        return column, "auto"
-    return match[1].strip(), "radians" if match[2][0] in "rR" else "degrees"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,26 +66,48 @@ class Sheet:
 
     def text(self, column: str) -> list[str]:
         place = self._place(column)
-        return [row[place] for row in self.rows]
+        return [_cell(row[place]) for row in self.rows]
+
+    def only(self, rows: Iterable[int]) -> Sheet:
+        kept = list(rows)
+        lines = [self.lines[row] for row in kept]
+        return Sheet(self.path, self.header, [self.rows[row] for row in kept], lines)
+
+    def sample(self, column: str) -> list[str]:
+        """Its first cells that are not missing."""
+        place = self._place(column)
+        cells = (_cell(row[place]) for row in self.rows if row[place])
+        return list(itertools.islice((c for c in cells if c.casefold() not in _MISSING), 1000))
 
     def is_numeric(self, column: str) -> bool:
         """Whether most of its cells, missing values aside, look like numbers."""
-        cells = [cell for cell in self.text(column) if cell.casefold() not in _MISSING]
-        numbers = sum(bool(re.fullmatch(r"\W?[0-9.,]+([eE]\W?[0-9]+)?\W*", c)) for c in cells)
-        return 2 * numbers > len(cells)
-
-    def joints(self) -> list[str]:
-        """The columns of numbers that count neither frames nor time."""
-        return [n for n in self.header if names.key(n) not in _OTHER and self.is_numeric(n)]
+        cells = self.sample(column)
+        return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
     def numbers(self, column: str) -> np.ndarray:
-        values = np.empty(len(self.rows))
-        for row, cell in enumerate(self.text(column)):
+        return self.measures(column)[0]
+
+    def measures(self, column: str) -> tuple[np.ndarray, list[str]]:
+        """Its numbers, and the unit that each one's cell or else the header names, or ""."""
+        heading = units.split(self.header[self._place(column)])[1]
+        values, stated = np.empty(len(self.rows)), [heading] * len(self.rows)
+        cells = self.text(column)
+        for row, cell in enumerate(cells):
             try:
+                if not cell[-1:].isdigit() and (match := _MEASURE.fullmatch(cell)):
+                    cell, stated[row] = match[1], units.named(match[2])
                 values[row] = number(cell)
             except ValueError as error:
                 raise self.fault(row, f"{column} is {cell!r}, which is not a number.") from error
-        return values
+            if heading and stated[row] != heading:
+                raise self.fault(row, f"{cells[row]!r} has another unit than its header gives.")
+        # Among whole numbers in the hundreds, such as an encoder's, 2,048 is not about 2.
+        marked = [row for row, cell in enumerate(cells) if "," in cell or "." in cell]
+        grouped = all(_GROUPED.fullmatch(cells[row].lstrip("-")) for row in marked)
+        if marked and grouped and np.abs(values[marked]).max() < 100 <= np.nanmax(np.abs(values)):
+            cause = f"{column} is {cells[marked[0]]!r}, which could be thousands or decimals."
+            raise self.fault(marked[0], f"{cause} Save it with no thousands separator.")
+        return values, stated
 
     def counts(self, column: str) -> np.ndarray:
         """Whole numbers from 0. Among ones like 999, 1,000 and 1.000 are both a thousand."""
@@ -113,39 +122,6 @@ class Sheet:
             values[row] = int(match[1])
         return values
 
-    def radians(self, columns: Sequence[str], unit: str) -> np.ndarray:
-        """(rows, columns) angles. Their `unit` is as given, as the header says, or by its size."""
-        values = np.transpose([self.numbers(column) for column in columns])
-        stated = [without_unit(self.header[self._place(column)])[1] for column in columns]
-        if unit != "auto" and set(stated) - {unit, "auto"}:
-            raise InputError(f"The header of {self.path} gives another unit than --unit={unit}.")
-        unstated = np.equal(stated, "auto")
-        if unit == "auto" and unstated.any():
-            largest = np.nanmax(np.abs(values[:, unstated]), initial=0)
-            if _MOST_RADIANS < largest < _LEAST_DEGREES:
-                raise InputError(
-                    f"The angles in {self.path} reach {largest:g}, which could be degrees or "
-                    "radians. Say which with --unit."
-                )
-            unit = "degrees" if largest > _MOST_RADIANS else "radians"
-        return np.where(np.where(unstated, unit, stated) == "degrees", np.radians(values), values)
-
-    def check_one_unit(self, columns: Sequence[str]) -> None:
-        """Fails if, of columns whose unit must be guessed, only some are as large as degrees."""
-        headers = (self.header[self._place(column)] for column in columns)
-        sizes = {
-            name: np.nanmax(np.abs(self.numbers(name)), initial=0)
-            for name in headers
-            if without_unit(name)[1] == "auto"
-        }
-        small = [name for name, size in sizes.items() if 0 < size <= _MOST_RADIANS]
-        large = [name for name, size in sizes.items() if size >= _LEAST_DEGREES]
-        if small and large:
-            raise InputError(
-                f"In {self.path}, {names.some(small)} could be in radians and {names.some(large)} "
-                "could not. Name the joints with --joints, or their unit with --unit."
-            )
-
     def _place(self, column: str) -> int:
         places = _places(self.header, column)
         if len(places) != 1:
@@ -157,17 +133,23 @@ class Sheet:
 
 
 def _places(header: Sequence[str], column: str) -> list[int]:
-    wanted = names.key(without_unit(column)[0])
-    return [
-        place for place, name in enumerate(header) if names.key(without_unit(name)[0]) == wanted
-    ]
+    wanted = names.key(units.split(column)[0])
+    return [place for place, name in enumerate(header) if names.key(units.split(name)[0]) == wanted]
 
 
 def read(path: pathlib.Path, *required: str, alone: bool = False) -> Sheet:
-    """The header is the first row that, split one way or another, has the `required` columns.
+    """The table whose header has the `required` columns, and others unless one may be `alone`."""
 
-    It must have two columns or more, unless one may stand `alone`.
-    """
+    def is_header(row: Sequence[str]) -> bool:
+        return (len(row) > 1 or alone) and all(_places(row, name) for name in required)
+
+    others = " and others" * (len(required) == 1 and not alone)
+    wanted = f"the column{'s' * (len(required) > 1)} {' and '.join(required)}{others}"
+    return find(path, is_header, wanted)
+
+
+def find(path: pathlib.Path, is_header: Callable[[Sequence[str]], bool], wanted: str) -> Sheet:
+    """The header is the first row that `is_header`, split one way or another, above data."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MOST_BYTES:
@@ -176,29 +158,32 @@ def read(path: pathlib.Path, *required: str, alone: bool = False) -> Sheet:
     content = decoded.unicode_markup or ""
     if "\0" in content:
         raise InputError(f"{path} is not a text file. Save it as CSV.")
-    for delimiter in ",;\t|":
+    for delimiter in ",;\t| ":
         text = io.StringIO(content, newline=None)
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-        rows = ([_cell(cell) for cell in row] for row in reader)
         try:
-            for header in itertools.islice(rows, _PREAMBLE):
-                if (len(header) > 1 or alone) and all(_places(header, name) for name in required):
-                    return _sheet(path, header, [(row, reader.line_num) for row in rows])
+            for row in itertools.islice(reader, _PREAMBLE):
+                # NumPy's `savetxt` puts a # before the header.
+                header = [_cell(cell) for cell in row[row[:1] == ["#"] :]]
+                header[:1] = [name.removeprefix("#").strip() for name in header[:1]]
+                if is_header(header):
+                    body = [(row, reader.line_num) for row in reader if "".join(row).strip()]
+                    # A title can look like a header.
+                    while body and is_header(below := [_cell(cell) for cell in body[0][0]]):
+                        header, body = below, body[1:]
+                    return _sheet(path, header, [each for each in body if each[0] != row])
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
-    others = " and others" * (len(required) == 1 and not alone)
     raise InputError(
-        f"{path} needs a header with the column{'s' * (len(required) > 1)} "
-        f"{' and '.join(required)}{others}, separated by commas, semicolons or tabs."
+        f"{path} needs a header with {wanted}, separated by commas, semicolons, tabs or spaces."
     )
 
 
 def _sheet(path: pathlib.Path, header: list[str], body: list[tuple[list[str], int]]) -> Sheet:
-    body = [(row, line) for row, line in body if any(row) and row != header]
     if not body:
         raise InputError(f"{path} has no rows under its header.")
     for row, line in body:
-        if any(row[len(header) :]):
+        if "".join(row[len(header) :]).strip():
             raise InputError(
                 f"{path}, line {line}: it has more cells than the header. If commas are decimal "
                 "marks, separate the cells with semicolons."

@@ -13,35 +13,43 @@ from crl_keras.report import page, pictures
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """A joint's root mean square `error`, and half its interval's mean width, in radians."""
+    """A joint's root mean square `error`, and half its interval's mean width.
+
+    They are in radians, or else on the labels' `own_scale`.
+    """
 
     joint: str
     error: float
     r2: float
     reach: float
+    own_scale: bool
 
     def cells(self) -> list[str]:
-        numbers = [f"{self.error:.3f}", f"{np.degrees(self.error):.1f}", f"{self.r2:.3f}"]
-        return [self.joint, *numbers, f"{self.reach:.3f}"]
+        error, reach = (
+            f"{size:.3g}" if self.own_scale else f"{size:.3f} rad, {np.degrees(size):.1f} deg"
+            for size in (self.error, self.reach)
+        )
+        return [self.joint, error, f"{self.r2:.3f}", reach]
 
 
-_HEADER = ["joint", "error (rad)", "error (deg)", "R^2", "90% within (rad)"]
+_HEADER = ["joint", "error", "R^2", "90% within"]
 
 
 def errors(
     calibrated: Calibrated, mse: np.ndarray, angles: np.ndarray, residual: np.ndarray
 ) -> list[Row]:
     reach = calibrated.intervals(residual).mean(axis=0)
-    columns = (np.sqrt(mse), 1 - mse / angles.var(axis=0), reach)
+    own_scale = np.isin(calibrated.joints, calibrated.own_scale)
+    columns = (np.sqrt(mse), 1 - mse / angles.var(axis=0), reach, own_scale)
     return [Row(*row) for row in zip(calibrated.joints, *columns, strict=True)]
 
 
 def table(rows: Sequence[Row], frames: int) -> str:
-    width = max(len(name) for name in ("joint", *(row.joint for row in rows)))
+    cells = [_HEADER, *(row.cells() for row in rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = (
-        f"{name:{width}}"
-        + "".join(f"{cell:>{len(h) + 5}}" for cell, h in zip(cells, _HEADER[1:], strict=True))
-        for name, *cells in (_HEADER, *(row.cells() for row in rows))
+        name.ljust(first) + "".join(c.rjust(w + 4) for c, w in zip(rest, widths, strict=True))
+        for name, *rest in cells
     )
     return "\n".join([f"Cross-validated over contiguous stretches of {frames} frames:", *lines])
 

@@ -52,7 +52,7 @@ def scatter(true: np.ndarray, estimated: np.ndarray, titles: Sequence[str]) -> s
         ends = [true[:, index].min(), true[:, index].max()]
         axes.plot(ends, ends, color="0.4", linewidth=1)
         axes.scatter(true[:, index], estimated[:, index], s=6, alpha=0.5, linewidths=0)
-        axes.set(title=title, xlabel="true (rad)", ylabel="estimated (rad)")
+        axes.set(title=title, xlabel="true", ylabel="estimated")
     return _address(figure)
 
 

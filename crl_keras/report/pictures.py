@@ -72,7 +72,7 @@ def samples(dataset: reading.Dataset) -> str:
 
 def angles(true: np.ndarray, estimated: np.ndarray, joints: Sequence[str]) -> str:
     errors = zip(joints, np.mean((true - estimated) ** 2, axis=0), strict=True)
-    return figures.scatter(true, estimated, [f"{name}: MSE {error:.3f}" for name, error in errors])
+    return figures.scatter(true, estimated, [f"{name}: MSE {error:.3g}" for name, error in errors])
 
 
 def graph(edges: Sequence[Mapping[str, Any]], names: Sequence[str]) -> str:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import math
 import pathlib
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-import pybullet_data
+import numpy as np
 
 from crl_keras import folders
 from crl_keras.errors import InputError
 from crl_keras.recordings import planning
-from crl_keras.simulator import tables
+from crl_keras.simulator import installed, tables, urdf_files
 from crl_keras.simulator.cameras import Camera
 from crl_keras.simulator.distributions import CausalModel, Joint, TruncatedNormal
 
@@ -22,6 +23,9 @@ from crl_keras.simulator.distributions import CausalModel, Joint, TruncatedNorma
 _WIDEST = 3.0
 # The `reach` that the benchmark's cameras frame, in metres.
 _FRAMED = 1.35
+# Ranges are changed if more than the first share of their poses touch the table, and until fewer
+# than the second do.
+_TOLERATED, _CLEAR, _TRIED, _MOST_CHANGES = 0.15, 0.02, 400, 80
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,14 +101,15 @@ def _reach(joints: Sequence[ElementTree.Element]) -> float:
 def _digest(path: pathlib.Path, root: ElementTree.Element) -> str:
     digest = hashlib.sha256(path.read_bytes())
     for mesh in root.iterfind("link/visual/geometry/mesh"):
-        # PyBullet looks for a mesh from each folder above the URDF.
-        name = mesh.attrib["filename"].split("://")[-1]
-        for file in [folder / name for folder in path.parents if (folder / name).is_file()][:1]:
+        if file := urdf_files.find(path, mesh.attrib["filename"]):
             digest.update(file.read_bytes())
     return digest.hexdigest()
 
 
 def _from_file(urdf: str) -> Robot:
+    installed.require()
+    import pybullet_data
+
     places = (
         pathlib.Path(urdf).expanduser().absolute(),
         pathlib.Path(pybullet_data.getDataPath(), urdf),
@@ -127,12 +132,50 @@ def _from_file(urdf: str) -> Robot:
         raise InputError(f"{path} is not a valid URDF: {error}.") from error
 
 
-def read(urdf: str, ranges: str = "", unit: str = "auto") -> Robot:
+@functools.cache
+def _above_the_table(robot: Robot) -> Robot:
+    """With its ranges moved, or else narrowed, until few of their poses touch the table.
+
+    Refusing those poses instead would make the joints depend on each other.
+    """
+    from crl_keras.simulator.scene import Scene
+
+    world, random = Scene((), robot.joints, robot.urdf), np.random.default_rng(0)
+    ends, (lowest, highest) = np.array([e for _, *e in robot.ranges]), world.limits().T
+    # PyBullet gives a continuous joint a low limit above its high one.
+    limits = np.where(lowest < highest, [lowest, highest], [[-np.inf], [np.inf]]).T
+
+    def sunk(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each of some poses touches, and how far along each range it lies."""
+        along = random.random((_TRIED, len(ends)))
+        return np.array([*map(world.collides, ends[:, 0] + along * np.ptp(ends, axis=1))]), along
+
+    touching, along = sunk(ends)
+    if touching.mean() <= _TOLERATED:
+        return robot
+    for _ in range(_MOST_CHANGES):
+        at_ends = [along < 0.2, along > 0.8]
+        rates = np.array([touching @ near / near.sum(axis=0) for near in at_ends])
+        side, joint = np.unravel_index(rates.argmax(), rates.shape)
+        step = (-1) ** side * np.ptp(ends[joint]) / 10
+        # The far end follows if it is much the safer.
+        follows = rates[1 - side, joint] < touching.mean() / 2
+        ends[joint] = np.clip(
+            ends[joint] + step * np.where(np.arange(2) == side, 1, follows), *limits[joint]
+        )
+        touching, along = sunk(ends)
+        if touching.mean() < _CLEAR:
+            ranges = zip(robot.joints, *ends.round(3).T.tolist(), strict=True)
+            return dataclasses.replace(robot, ranges=tuple(ranges))
+    raise InputError(f"Most poses of {robot.urdf} touch the table. Choose some with --ranges.")
+
+
+def read(urdf: str, ranges: str = "", unit: str | None = None) -> Robot:
     """With no `urdf`, the Panda. A table of `ranges` chooses the joints that move, and how far."""
     panda = tuple((name, *ends) for name, ends in tables.EPISODE_RANGES.items())
     robot = _from_file(urdf) if urdf else Robot("", "", panda, _FRAMED)
     if not ranges:
-        return robot
+        return _above_the_table(robot) if urdf else robot
     chosen = planning.read_ranges(folders.fetch(ranges), unit)
     for name, _, _ in chosen:
         if name not in robot.joints:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import pathlib
 import weakref
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from crl_keras import folders
 from crl_keras.console import silenced
 from crl_keras.errors import InputError
 from crl_keras.images import to_grey
+from crl_keras.simulator import installed, urdf_files
 from crl_keras.simulator.cameras import Camera
 
+installed.require()
 with silenced():
     import pybullet
     from panda_gym.envs.robots.panda import Panda
@@ -82,6 +86,8 @@ class Scene:
         self._links = list(range(self._client.getNumJoints(self._body)))
         named = [self._client.getJointInfo(self._body, link)[1].decode() for link in self._links]
         self._moving = [(named if urdf else JOINTS).index(joint) for joint in joints]
+        self._named = named
+        self._mimics = urdf_files.mimics(pathlib.Path(urdf)) if urdf else {}
         self._simulation.create_plane(z_offset=-0.4)
         self._simulation.create_table(length=1.1, width=0.7, height=0.4, x_offset=-0.3)
         self._objects: list[int] = []
@@ -196,8 +202,9 @@ class Scene:
 
     def _load(self, urdf: str) -> int:
         try:
-            with silenced():
-                return self._client.loadURDF(urdf, _BASE, useFixedBase=True)
+            with folders.scratch() as folder, silenced():
+                (folder / "robot.urdf").write_bytes(urdf_files.resolved(pathlib.Path(urdf)))
+                return self._client.loadURDF(str(folder / "robot.urdf"), _BASE, useFixedBase=True)
         except pybullet.error as error:
             raise InputError(
                 f"PyBullet cannot load {urdf}. Are its mesh files in place?"
@@ -218,8 +225,12 @@ class Scene:
         if self._robot:
             self._robot.set_joint_angles(self._angles(pose))
         else:
-            for joint, angle in zip(self._moving, pose, strict=True):
-                self._client.resetJointState(self._body, joint, angle)
+            angles = {self._named[joint]: a for joint, a in zip(self._moving, pose, strict=True)}
+            # A follower may itself be followed.
+            for name, (leader, multiplier, offset) in [*self._mimics.items()] * len(self._mimics):
+                angles[name] = multiplier * angles.get(leader, 0) + offset
+            for name, angle in angles.items():
+                self._client.resetJointState(self._body, self._named.index(name), angle)
 
     def _draw(self, camera: Camera) -> np.ndarray:
         return self._simulation.render(

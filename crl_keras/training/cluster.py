@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import os
 import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -51,6 +52,14 @@ class Cluster:
                 found.append(details.get("device_name", device.device_type))
         spread = f"; {self.replicas} replicas on {self.workers} worker(s)" * (self.replicas > 1)
         return ", ".join(found) + spread
+
+    def announcement(self) -> str:
+        """Names the devices, and says so if the machine has a GPU that TensorFlow cannot use."""
+        lost = os.path.exists("/dev/nvidiactl") and not tf.config.list_physical_devices("GPU")
+        remedy = (
+            " TensorFlow cannot use this machine's GPU: install the extra `gpu` (docs/hardware.md)."
+        )
+        return f"Running on {self.hardware()}.{remedy * lost}"
 
     def most(self, *values: float) -> list[float]:
         """The largest of each value over the workers, on which they can all act alike."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import pathlib
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from crl_keras import folders
 from crl_keras.data import reading
 from crl_keras.run_folder import RunFolder
 from crl_keras.settings import Settings
@@ -52,8 +51,8 @@ def gradients(
             return recorders[phase]
 
     with (
-        tempfile.TemporaryDirectory() as scratch,
-        RunFolder.training(pathlib.Path(scratch), settings, "", dataset.metadata, "") as folder,
+        folders.scratch() as scratch,
+        RunFolder.training(scratch, settings, "", dataset.metadata, "") as folder,
     ):
         Trainer(settings, dataset, folder, cluster).run()
     return {name: recorder.gradient for name, recorder in recorders.items()}

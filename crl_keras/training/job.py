@@ -6,9 +6,7 @@ import contextlib
 import dataclasses
 import io
 import json
-import pathlib
 import sys
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -39,9 +37,10 @@ def run(
         # Everything that can be refused is, before minutes go into the data.
         feasibility.check(settings, cluster.replicas)
         cluster.from_chief(lambda: run_folder.check_available(path, settings))
+        print(cluster.announcement(), file=sys.stderr)
         if settings.networks.architecture == "pretrained":
             weights.read(settings.placement.trunk_dir)
-        dataset, identity = _dataset(settings, cluster)
+        dataset, identity = open_dataset(settings, cluster)
         with _opened(settings, path, identity, dataset, cluster) as folder:
             stages.Trainer(settings, dataset, folder, cluster, encoded).run()
 
@@ -53,7 +52,7 @@ def run(
             return json.loads(cluster.from_chief(conclude))
 
 
-def _dataset(settings: Settings, cluster: clusters.Cluster) -> tuple[reading.Dataset, str]:
+def open_dataset(settings: Settings, cluster: clusters.Cluster) -> tuple[reading.Dataset, str]:
     data_dir = folders.data_folder(settings.placement.data_dir)
     if settings.ingested:
         identity = ingested.identity(settings.dataset)
@@ -99,7 +98,7 @@ def _opened(
         if cluster.most(cluster.from_chief(lambda: recipe) != recipe)[0]:
             raise InputError("The workers were given different flags, data or releases.")
         if not cluster.is_chief:
-            scratch = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            scratch = stack.enter_context(folders.scratch())
             zipfile.ZipFile(io.BytesIO(packed)).extractall(scratch)
             own = dataclasses.replace(settings.placement, reuse_from="")
             copied = RunFolder.training(

@@ -13,6 +13,7 @@ import numpy as np
 from crl_keras import networks, scores
 from crl_keras.data import reading, schema
 from crl_keras.history import History
+from crl_keras.images import at_most
 from crl_keras.method import commands
 from crl_keras.networks import heads
 from crl_keras.networks.base import AE1, Tensors
@@ -43,6 +44,8 @@ _SPLITS = ("train", "validation")
 
 # Frames whose features set the units of the LDR and AE2.
 _SAMPLE = 200_000
+# Frames from which AE1 learns what is usual.
+_DESCRIBED = 8000
 
 
 class Trainer:
@@ -90,10 +93,8 @@ class Trainer:
             return networks.new_ae1(sizes, metadata.image_shape, head, trunk_dir)
 
         def encode(batch: Tensors) -> Tensors:
-            features = ae1.encode(batch)
-            return {"features": features} | (
-                {"head": ae1.head_logits(features)} if ae1.head else {}
-            )
+            found = ae1.watch(batch)
+            return found | ({"head": ae1.head_logits(found["features"])} if ae1.head else {})
 
         def encoded() -> Tables:
             found = _apply(encoder, tables, "Encoding", ("mismatch", *frames["train"].labels))
@@ -114,8 +115,12 @@ class Trainer:
         if new:
             augment = ae1.augmentation
             self._fit("ae1", ae1, functools.partial(terms.AE1Terms, ae1), tables, augment)
+            seen = tables["train"]
             if "harden" in self._phases:
-                self._harden(ae1, prepare, frames, encoded(), augment)
+                seen = self._harden(ae1, prepare, frames, encoded(), augment)
+            rows = at_most(len(seen["contrast"]), _DESCRIBED)
+            describe = Batched(lambda b: {"found": ae1.describe(b)[1]}, ae1.inference_batch)
+            ae1.oddness.adapt(describe({name: c[rows] for name, c in seen.items()})["found"])
             self._save("ae1", ae1)
         return encoded()
 
@@ -152,8 +157,11 @@ class Trainer:
         frames: dict[str, inputs.Frames],
         clean: Tables,
         augment: Augmentation,
-    ) -> None:
-        """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one."""
+    ) -> storage.Table:
+        """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one.
+
+        Returns the corrupted training frames.
+        """
         names = sorted(clean["train"].keys() & {"features", "head"})
         units = {name: clean["train"][name][:_SAMPLE].std(axis=0) + 1e-6 for name in names}
         tables = {
@@ -163,6 +171,7 @@ class Trainer:
         }
         stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
         self._fit("harden", ae1, stage_terms, tables, augment, ae1.encoder_variables())
+        return tables["train"]
 
     def _ldr(self, tables: Tables) -> tuple[keras.Model, Tables]:
         """Returns the LDR, and the tables with its logits and score differences."""

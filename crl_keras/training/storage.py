@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -38,7 +38,7 @@ class DiskColumn:
                 f"Training needs {needed / 1e9:.1f} GB of scratch space, and {folder} has "
                 f"{free / 1e9:.1f} GB. Set TMPDIR to a folder with more."
             )
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file, self._seeking = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._rows: np.ndarray | None = None
         self._owner: DiskColumn | None = None
@@ -60,8 +60,10 @@ class DiskColumn:
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         wanted = self._stored(rows).tolist()
         values = np.empty((len(wanted), *self.shape[1:]), self.dtype)
-        for row, buffer in zip(wanted, values.reshape(len(wanted), -1), strict=True):
-            os.preadv(self._file.fileno(), [buffer.data], row * self._row_bytes)
+        with self._seeking:
+            for row, buffer in zip(wanted, values.reshape(len(wanted), -1), strict=True):
+                self._file.seek(row * self._row_bytes)
+                self._file.readinto(buffer.data)
         return values
 
     def __setitem__(self, rows: np.ndarray, values: np.ndarray) -> None:

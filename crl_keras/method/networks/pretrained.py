@@ -35,6 +35,8 @@ _STEP = 1 / 16
 _CELLS_SEEN, _CHANNELS_SEEN = 0.4, 0.7
 # The decoder draws so many patches of colour along each side of a view.
 _PATCHES = 8
+# A squared difference of red and blue below which a scene has no colour to speak of.
+_NEUTRAL = 4.0
 
 
 @keras.saving.register_keras_serializable("crl_keras")
@@ -44,6 +46,7 @@ class PretrainedAE1(AE1):
     Attributes:
         usual: The trunk's median features of each cell, (cameras, grid, channels).
         spread: The standard deviation of each channel.
+        warmth: How much redder than blue each patch of each view is, on average.
     """
 
     # The trunk's activations for more poses than this would leave the processor's cache.
@@ -61,7 +64,8 @@ class PretrainedAE1(AE1):
         features: int,
         **kwargs: Any,
     ) -> None:
-        super().__init__(image_shape, (features,), head, **kwargs)
+        described = (image_shape[0] * 2 * cell_width, image_shape[0])
+        super().__init__(image_shape, (features,), head, described, **kwargs)
         self.cameras, sides = image_shape[0], np.array(image_shape[1:3])
         self.seen = tuple(np.round(sides * max(_SIDE / sides.max(), 1)).astype(int).tolist())
         shape = [math.ceil(side / STRIDE) for side in self.seen]
@@ -73,6 +77,7 @@ class PretrainedAE1(AE1):
         fixed = {"trainable": False}
         self.usual = self.add_weight((self.cameras, self.grid, CHANNELS), "zeros", **fixed)
         self.spread = self.add_weight((CHANNELS,), "ones", **fixed)
+        self.warmth = self.add_weight((self.cameras * _PATCHES**2,), "zeros", **fixed)
         inputs, pooled = CHANNELS + self._places.shape[1], 2 * self.cameras * cell_width
         self.reader = stack("reader", inputs, (cell_width, cell_width), "silu")
         self.normalise = layers.LayerNormalization(name="normalise")
@@ -94,6 +99,7 @@ class PretrainedAE1(AE1):
         found = np.concatenate([ops.convert_to_numpy(self._described(part)) for part in parts])
         self.usual.assign(np.median(found, axis=0))
         self.spread.assign(found.std(axis=(0, 1, 2)) + 1e-3)
+        self.warmth.assign(np.concatenate([_warmth(self._patches(p)) for p in parts]).mean(axis=0))
 
     def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
         """The cells' `places`, how they differ from the usual (`tiles`), and the `patches`."""
@@ -113,7 +119,7 @@ class PretrainedAE1(AE1):
             "channels": random.random((*views, 1, CHANNELS), np.float32) < _CHANNELS_SEEN,
         }
 
-    def encode(self, prepared: Tensors) -> Tensor:
+    def describe(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
         return self._encode(prepared["tiles"], prepared["places"], _STEP)
 
     def training_features(self, batch: Tensors) -> Tensor:
@@ -121,7 +127,17 @@ class PretrainedAE1(AE1):
         tiles = ops.take(ops.reshape(batch["tiles"], (-1, CHANNELS)), rows, axis=0)
         places = ops.take(ops.reshape(batch["places"], (-1,)), rows, axis=0)
         gains = ops.cast(batch["channels"], "float32") * (_STEP / _CHANNELS_SEEN)
-        return self._encode(tiles, places, gains)
+        return self._encode(tiles, places, gains)[0]
+
+    def miscoloured(self, prepared: Tensors) -> Tensor:
+        """The cosine between the patches' own warmth and the opposite of the usual."""
+        warmth = _warmth(prepared["patches"])
+        seen, usual = (
+            ops.mean(w * w, axis=-1, keepdims=True) + _NEUTRAL for w in (warmth, self.warmth)
+        )
+        return ops.relu(
+            -ops.mean(warmth * self.warmth, axis=1, keepdims=True) / ops.sqrt(seen * usual)
+        )
 
     def encoder_variables(self) -> list[keras.Variable]:
         parts = (self.reader, self.normalise, self.combiner)
@@ -163,7 +179,7 @@ class PretrainedAE1(AE1):
         views = ops.arange(ops.shape(slots)[0] * self.cameras, dtype="int32")
         return ops.reshape(views, (-1, self.cameras, 1)) * each + slots
 
-    def _encode(self, tiles: Tensor, places: Tensor, gains: Tensor) -> Tensor:
+    def _encode(self, tiles: Tensor, places: Tensor, gains: Tensor) -> tuple[Tensor, Tensor]:
         count, first = places.shape[-1], self.grid * np.arange(self.cameras, dtype="int32")[:, None]
         where = ops.take(self._places, places + first, axis=0)
         cells = ops.concatenate([(ops.cast(tiles, "float32") - 128) * gains, where], axis=-1)
@@ -172,7 +188,13 @@ class PretrainedAE1(AE1):
         # `max_pool` has a much quicker gradient than `max`.
         pooled = [ops.max_pool(cells, (count, 1)), ops.mean(cells, axis=1, keepdims=True)]
         pooled = ops.reshape(ops.concatenate(pooled, -1), (-1, 2 * self.cameras * self.cell_width))
-        return ops.cast(self.combiner(self.normalise(pooled)), "float32")
+        pooled = self.normalise(pooled)
+        return ops.cast(self.combiner(pooled), "float32"), pooled
+
+
+def _warmth(patches: Tensor) -> Tensor:
+    levels = ops.cast(patches, "float32")
+    return levels[:, 0::3] - levels[:, 2::3]
 
 
 def _place_table(shape: Sequence[int], cameras: int) -> np.ndarray:

@@ -9,14 +9,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from crl_keras.errors import InputError
-from crl_keras.recordings import footage
+from crl_keras.recordings import footage, names
 from crl_keras.recordings.recording import SOLE_CAMERA, Recording
-from crl_keras.recordings.sources.base import Log, Source
+from crl_keras.recordings.sources.base import Source
+from crl_keras.sources.recordings import clocks
+from crl_keras.sources.recordings.log import Log
 
 # An archive has to be read into memory whole, where .npy files are mapped.
 MOST_ARCHIVE_BYTES = 8 * 10**9
 # Stills are handed out this many at a time.
 _BUNDLE = 256
+_ROLES = {"episode", "environment", "direction", "side", "timestamp"}
 
 
 def _load(path: pathlib.Path) -> dict[str, np.ndarray]:
@@ -52,6 +55,15 @@ def _scale(path: pathlib.Path, images: np.ndarray) -> float:
     return 255 if high <= 1 else 1
 
 
+def _plain(name: str, array: np.ndarray) -> np.ndarray:
+    """A column (N, 1) as (N,), and bytes as text."""
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    try:
+        return np.strings.decode(array, "utf-8") if array.dtype.kind == "S" else array
+    except UnicodeDecodeError as error:
+        raise InputError(f"The bytes of `{name}` are not UTF-8. Save them as text.") from error
+
+
 class Arrays(Source):
     """`images`, and labels under any other names. With `episode` the frames are video.
 
@@ -73,14 +85,21 @@ class Arrays(Source):
                 "1 or 3), and may leave out the cameras or the channels."
             )
         self._images, self._scale = images, _scale(path, images)
-        self._tables = {name: c for name, c in self._columns.items() if c.ndim in {1, 2}}
         if continuous:
             self._columns.setdefault("episode", np.zeros(len(images), int))
-        self._columns = {name: c for name, c in self._columns.items() if c.ndim == 1}
-        for name, column in self._columns.items():
-            if len(column) != len(images):
-                raise InputError(f"{path} has {len(images)} images and {len(column)} of `{name}`.")
-        self.fields = list(self._columns)
+        self._arrays = {name: _plain(name, c) for name, c in self._columns.items()}
+        self._arrays = {
+            n.casefold() if n.casefold() in _ROLES else n: c for n, c in self._arrays.items()
+        }
+        rowed = {name: c for name, c in self._arrays.items() if c.shape[:1] == images.shape[:1]}
+        self._columns = {name: c for name, c in rowed.items() if c.ndim == 1}
+        for name in _ROLES & self._arrays.keys() - self._columns.keys():
+            raise InputError(
+                f"{path} has {len(images)} images, and `{name}` of shape "
+                f"{self._arrays[name].shape}. It needs one value for each image."
+            )
+        self._used = {"episode", "timestamp"}
+        self.fields = list(self._arrays)
         self.stills = "episode" not in self._columns
         if self.stills:
             self._rows = self._bundles()
@@ -90,33 +109,32 @@ class Arrays(Source):
             self.episodes = found.astype(str).tolist()
 
     def whole(self) -> Recording:
-        return self._recording(str(self.path), self._images)
+        return self._recording(str(self.path), np.arange(len(self._images)))
+
+    def notes(self) -> list[str]:
+        unused = names.some((f"`{name}`" for name in self._arrays if name not in self._used), 20)
+        return [f"No flag names the array {unused}, so that was left out."] * bool(unused)
 
     def values(self, field: str, index: int) -> Sequence[object]:
-        return np.unique(self._columns[field][self._rows[index]]).astype(str).tolist()
+        return np.unique(self._rows_of(field, index)).astype(str).tolist()
 
     def recordings(self, indices: Sequence[int]) -> Iterator[Recording]:
-        for index in indices:
-            name = f"{self.episodes[index]} of {self.path}"
-            rows = self._rows[index]
-            # A slice of a mapped file stays on the disk, however long it is.
-            unbroken = rows[-1] - rows[0] + 1 == len(rows)
-            images = self._images[rows[0] : rows[-1] + 1] if unbroken else self._images[rows]
-            yield self._recording(name, images)
+        return (
+            self._recording(f"{self.episodes[i]} of {self.path}", self._rows[i]) for i in indices
+        )
 
-    def has_logs(self, field: str) -> bool:
-        return field in self._tables
-
-    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
-        if field not in self._tables:
-            raise InputError(f"{self.path} has no array `{field}` with a row for each image.")
-        table = self._tables[field]
-        if len(table) != len(self._images):
-            count = len(self._images)
-            raise InputError(f"{self.path} has {count} images and {len(table)} of `{field}`.")
+    def logs(self, field: str, indices: Sequence[int], quantity: str) -> Iterator[Log]:
+        field = self._logged(field, quantity)
         for index in indices:
             name = f"`{field}` in episode {self.episodes[index]} of {self.path}"
-            yield Log.of_rows(name, table[self._rows[index]])
+            yield Log.of_rows(name, self._rows_of(field, index))
+
+    def _rows_of(self, field: str, index: int) -> np.ndarray:
+        self._used.add(field)
+        array, count = self._arrays[field], len(self._images)
+        if array.shape[:1] != (count,):
+            raise InputError(f"{self.path} has {count} images and `{field}` of {array.shape}.")
+        return array[self._rows[index]]
 
     def _bundles(self) -> list[np.ndarray]:
         """Rows that agree in every label that could name an environment or a side."""
@@ -125,12 +143,22 @@ class Arrays(Source):
         _, groups = _groups(np.transpose([np.zeros(len(self._images), int), *few]))
         return [rows[at : at + _BUNDLE] for rows in groups for at in range(0, len(rows), _BUNDLE)]
 
-    def _recording(self, name: str, images: np.ndarray) -> Recording:
+    def _recording(self, name: str, rows: np.ndarray) -> Recording:
+        # A slice of a mapped file stays on the disk, however long it is.
+        unbroken = rows[-1] - rows[0] + 1 == len(rows)
+        images = self._images[rows[0] : rows[-1] + 1] if unbroken else self._images[rows]
+        clock = None
+        if "timestamp" in self._columns:
+            ticks = self._columns["timestamp"][rows].astype(float)
+            if (np.diff(ticks) > 0).all():
+                clock = clocks.Clock(ticks * (clocks.date_unit(ticks[0]) or 1), timed=True)
         count = images.shape[1]
         cameras = (
             [f"{SOLE_CAMERA}_{index}" for index in range(count)] if count > 1 else [SOLE_CAMERA]
         )
-        views = (footage.Pixels(name, images[:, index], self._scale) for index in range(count))
+        views = (
+            footage.Pixels(name, images[:, index], self._scale, clock) for index in range(count)
+        )
         return Recording(name, dict(zip(cameras, views, strict=True)))
 
 

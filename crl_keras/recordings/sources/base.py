@@ -4,45 +4,17 @@ from __future__ import annotations
 
 import abc
 import collections
-import dataclasses
 import functools
 import pathlib
-import re
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import numpy as np
 
 from crl_keras.errors import InputError
 from crl_keras.recordings import names
 from crl_keras.recordings.recording import Recording
+from crl_keras.sources.recordings.log import MEASURED, Log
 
-
-def _loose(name: str) -> str:
-    """Spreadsheets turn 007 into 7, or 7.0."""
-    match = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", name.strip())
-    return match[1] if match else names.key(name)
-
-
-@dataclasses.dataclass(frozen=True)
-class Log:
-    """An episode's commands as logged: `values` (frames, joints), from the frame `first` on."""
-
-    name: str
-    joints: list[str]
-    values: np.ndarray
-    first: int = 0
-
-    @classmethod
-    def of_rows(cls, name: str, rows: Any, joints: Sequence[str] = ()) -> Log:
-        """From an array's rows. Columns with no names are called joint_0, joint_1 and so on."""
-        try:
-            values = np.asarray(rows, float).reshape(len(rows), -1)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name} must hold a number for each joint and frame.") from error
-        count = values.shape[1]
-        named = len(set(joints)) == len(joints) == count
-        return cls(name, list(joints) if named else [f"joint_{n}" for n in range(count)], values)
+# The fields in which datasets keep the measured angles.
+_STATES = ("joint_state", "joint_position", "joint_pos", "qpos", "observation.state", "state")
 
 
 class Source(abc.ABC):
@@ -69,13 +41,25 @@ class Source(abc.ABC):
         """Every value that one of the `fields` takes during an episode."""
         raise NotImplementedError
 
+    def notes(self) -> list[str]:
+        """What it holds that has not been used, and why."""
+        return []
+
     def has_logs(self, field: str) -> bool:
         """Whether it keeps commands, in that `field` if the layout has fields."""
-        return bool(self._matching(field))
+        return bool(self._matching(field or "action"))
 
     @abc.abstractmethod
-    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
-        """The commands of the episodes at these rising places in `episodes`."""
+    def logs(self, field: str, indices: Sequence[int], quantity: str) -> Iterator[Log]:
+        """That `quantity` of `log.py`, for the episodes at these rising places in `episodes`.
+
+        With no `field`, it is read from where the layout usually keeps it.
+        """
+
+    def _logged(self, field: str, quantity: str) -> str:
+        """The field that `logs` is to read."""
+        usual = _STATES if quantity == MEASURED else ["action"]
+        return self._named(field or next((f for f in usual if self._matching(f)), usual[-1]))
 
     def _matching(self, name: str) -> list[str]:
         """The last part of a name such as `steps/task` is enough."""
@@ -105,7 +89,7 @@ class Source(abc.ABC):
 
     def find(self, typed: str) -> int | None:
         """The place of the episode that `typed` names, if it names just one."""
-        for spelling in (("", names.tidy(typed)), ("loose", _loose(typed))):
+        for spelling in (("", names.tidy(typed)), ("loose", names.loose(typed))):
             if len(self._places.get(spelling, ())) == 1:
                 return self._places[spelling][0]
         return None
@@ -115,5 +99,5 @@ class Source(abc.ABC):
         places = collections.defaultdict(list)
         for index, name in enumerate(self.episodes):
             places["", names.tidy(name)].append(index)
-            places["loose", _loose(name)].append(index)
+            places["loose", names.loose(name)].append(index)
         return places

@@ -5,11 +5,11 @@ from __future__ import annotations
 import pathlib
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from crl_keras.errors import InputError
-from crl_keras.recordings import names, recording, spreadsheet
-from crl_keras.recordings.sources.base import Log, Source
+from crl_keras.recordings import names, recording
+from crl_keras.recordings.sources.base import Source
+from crl_keras.sources.recordings import exported
+from crl_keras.sources.recordings.log import Log
 
 LOG = "commands.csv"
 
@@ -34,28 +34,13 @@ class Folder(Source):
     def has_logs(self, field: str) -> bool:
         return any(map(_log_file, self._paths))
 
-    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
+    def logs(self, field: str, indices: Sequence[int], quantity: str) -> Iterator[Log]:
         for episode in (self._paths[index] for index in indices):
             if (file := _log_file(episode)) is None:
                 raise InputError(f"{episode} is not a folder with a {LOG}.")
-            yield _log(file)
+            yield exported.read(exported.sheet(file), quantity, episode=episode.name)
 
 
 def _log_file(episode: pathlib.Path) -> pathlib.Path | None:
     held = episode.iterdir() if episode.is_dir() else ()
     return next((path for path in held if path.name.casefold() == LOG), None)
-
-
-def _log(file: pathlib.Path) -> Log:
-    sheet = spreadsheet.read(file, "frame")
-    columns, frames = sheet.joints(), sheet.counts("frame")
-    if not columns:
-        raise InputError(f"{file} has no column of numbers besides the frame and the time.")
-    values = np.transpose([sheet.numbers(column) for column in columns])
-    found, first, same = np.unique(frames, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(~np.isclose(values, values[first][same], 0, 0, True).all(axis=1)):
-        raise sheet.fault(int(row), f"frame {frames[row]} has two rows, with different commands.")
-    for before in found[:-1][np.diff(found) > 1]:
-        raise InputError(f"{file} has no row for frame {before + 1}. Every frame needs one.")
-    joints = [spreadsheet.without_unit(column)[0] for column in columns]
-    return Log(str(file), joints, values[first], int(found[0]))

@@ -17,7 +17,8 @@ from crl_keras import console, runtime
 from crl_keras.errors import InputError
 from crl_keras.recordings import footage, names
 from crl_keras.recordings.recording import Recording
-from crl_keras.recordings.sources.base import Log, Source
+from crl_keras.recordings.sources.base import Source
+from crl_keras.sources.recordings.log import Log
 
 _PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff")
 
@@ -28,6 +29,25 @@ def _contents(feature: Any) -> Sequence[Any]:
 
 def _is_camera(feature: Any) -> bool:
     return any(value.startswith(_PICTURE_MARKS) for value in feature.bytes_list.value[:1])
+
+
+def _depths(file: pathlib.Path) -> Iterator[str]:
+    """The image features that are not of bytes. TFDS packs each float into a PNG's four colours."""
+
+    def within(node: Any, name: str) -> Iterator[str]:
+        for key, inner in node.items() if isinstance(node, dict) else ():
+            if key == "features":
+                for part, feature in inner.items():
+                    yield from within(feature, f"{name}/{part}".lstrip("/"))
+            elif key == "image" and inner.get("dtype", "uint8") != "uint8":
+                yield name
+            else:
+                yield from within(inner, name)
+
+    try:
+        yield from within(json.loads(file.read_bytes()), "")
+    except (OSError, AttributeError, ValueError) as error:
+        raise InputError(f"{file} is missing or damaged.") from error
 
 
 class RLDS(Source):
@@ -50,19 +70,25 @@ class RLDS(Source):
         first: Any = next(self._features([0]), {})
         steps = sorted((n for n in first if n.startswith("steps/")), key=names.natural)
         self._cameras = [name for name in steps if _is_camera(first[name])]
+        pictures, depths = set(self._cameras), set(_depths(path / "features.json"))
+        self._depths = [name for name in self._cameras if name in depths]
+        self._cameras = [name for name in self._cameras if name not in depths]
         if not self._cameras:
             raise InputError(f"{path} is not RLDS with cameras: its steps hold no PNG or JPEG.")
-        self.fields = sorted(set(first) - set(self._cameras))
+        self.fields = sorted(set(first) - pictures)
+
+    def notes(self) -> list[str]:
+        return [f"{name} holds depth, not a picture, and was left out." for name in self._depths]
 
     def values(self, field: str, index: int) -> Sequence[object]:
         found = self._facts[index].get(field, ())
         return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in found]
 
     def has_logs(self, field: str) -> bool:
-        return any(f"/{field}/" in f"/{name}/" for name in self.fields)
+        return any(f"/{field or 'action'}/" in f"/{name}/" for name in self.fields)
 
-    def logs(self, field: str, indices: Sequence[int]) -> Iterator[Log]:
-        field = self._named(field)
+    def logs(self, field: str, indices: Sequence[int], quantity: str) -> Iterator[Log]:
+        field = self._logged(field, quantity)
         for index, features in zip(indices, self._features(indices), strict=True):
             name = f"`{field}` in episode {self.episodes[index]} of {self.path}"
             steps, values = (_contents(features[key]) for key in (self._cameras[0], field))

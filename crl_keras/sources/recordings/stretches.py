@@ -22,20 +22,21 @@ Part = tuple[Episode, np.ndarray, np.ndarray, schema.Columns]
 
 def stride(timeline: Timeline) -> int:
     """Footage with no clock is kept whole."""
-    return max(round(timeline.rate / _RATE), 1) if timeline.times[-1] > 0 else 1
+    return max(round(timeline.rate / _RATE), 1) if timeline.clock.timed else 1
 
 
 def kept(timeline: Timeline) -> np.ndarray:
-    return np.arange(0, len(timeline), stride(timeline), dtype=np.int32)
+    return timeline.paired()[:: stride(timeline)]
 
 
 def parts(
     episode: Episode, timeline: Timeline, steps: Steps, metadata: schema.Metadata
 ) -> Iterator[Part]:
     """Decodes as it goes, so an episode is never in memory whole."""
-    steps.check_length(len(timeline), timeline.sources[0].name)
-    frames = kept(timeline)
-    commands = np.diff(steps.done_by(frames, metadata.lag or 0), axis=0, prepend=np.nan)
+    clock, frames = steps.places(timeline), kept(timeline)
+    frames = frames[steps.covers(clock)[frames]]
+    done = steps.done_by(clock.ticks[frames], (metadata.lag or 0) * clock.period)
+    commands = np.diff(done, axis=0, prepend=np.nan)
     places = np.array_split(np.arange(len(frames)), -(-len(frames) // schema.FRAMES_A_RECORD))
     with streaming.views(timeline, frames, metadata, "") as batches:
         every = itertools.chain.from_iterable(batches)
