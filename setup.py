@@ -6,7 +6,7 @@ import re
 import setuptools
 
 HERE = pathlib.Path(__file__).parent
-(VERSION,) = re.findall(r'__version__ = "(.+)"', (HERE / "crl_keras/__init__.py").read_text())
+(VERSION,) = re.findall(r'VERSION = "(.+)"', (HERE / "crl_keras/settings/__init__.py").read_text())
 LAYERS = ("regime", "preset", "method", "architecture")
 FLAG_FOLDERS = [f"crl_keras.flags.{layer}" for layer in LAYERS]
 SIMULATOR = ["panda-gym>=3.0.7", "pybullet>=3.2.7", "trimesh>=5.2"]
@@ -64,6 +64,7 @@ setuptools.setup(
             "ai-edge-litert>=2.5",
             "build>=1.6",
             "hypothesis>=6.179",
+            "import-linter>=2.18",
             "ipykernel>=7.4",
             "mypy>=2.5",
             "nbclient>=0.11",

@@ -12,14 +12,14 @@ import time
 
 from absl import app, flags
 
-from crl_keras import command_line, runtime
-from crl_keras.settings import DataSettings, Placement
+from crl_keras import runtime
+from crl_keras.settings import DataSettings, Placement, flag_files
 
 SHARE = flags.DEFINE_float("share", 0.01, "The share of anchors that panda-gym draws.", 0.004, 1)
 
 
 def build(data: DataSettings) -> float:
-    from crl_keras.data import catalogue
+    from crl_keras.sources.simulator import catalogue
 
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
@@ -29,7 +29,7 @@ def build(data: DataSettings) -> float:
 
 def main(_: list[str]) -> None:
     runtime.start()
-    whole = command_line.preset_data("assumption_matched", "default")
+    whole = flag_files.preset_data("assumption_matched", "default")
     # First, so that it is the one to pay for starting the workers.
     fast = build(whole)
     part = dataclasses.replace(

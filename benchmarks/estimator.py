@@ -13,7 +13,7 @@ from absl import app, flags
 from ai_edge_litert.interpreter import Interpreter
 
 import crl_keras
-from crl_keras import folders, runtime
+from crl_keras import files, runtime
 
 MODEL_DIR = flags.DEFINE_string("model_dir", None, "A finished run.", required=True)
 
@@ -29,12 +29,12 @@ def seconds(function: Callable[[np.ndarray], object], images: np.ndarray, repeat
 
 def main(_: list[str]) -> None:
     runtime.tensorflow()
-    from crl_keras import exporting
     from crl_keras.data import reading
+    from crl_keras.inference import exporting
 
     estimator = crl_keras.load(MODEL_DIR.value)
     record = estimator.run.record
-    dataset = reading.Dataset(folders.path(record.data_dir) / record.dataset)
+    dataset = reading.Dataset(files.path(record.data_dir) / record.dataset)
     views = dataset.read("validation", ["views"])["views"][:2000]
     inputs = {"1": views[:1], "grey": views, "colour": views.repeat(3, axis=-1)}
     for method in (estimator.encode, estimator.estimate):

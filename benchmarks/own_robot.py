@@ -12,8 +12,7 @@ import numpy as np
 from absl import app, flags
 from sklearn import metrics
 
-from crl_keras.recordings import spreadsheet
-from crl_keras.sources.recordings import exported, log
+from crl_keras.sources.recordings import exported, log, spreadsheet
 
 REHEARSAL = flags.DEFINE_string("rehearsal", None, "The output of `rehearse`.", required=True)
 TOURS = flags.DEFINE_string("tours", "", "Another, whose calibration and test are used.")

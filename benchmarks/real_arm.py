@@ -19,9 +19,10 @@ from absl import app, flags
 from matplotlib.figure import Figure
 from sklearn import metrics
 
-from crl_keras import command_line, runtime
-from crl_keras.recordings import planning, recording, spreadsheet
-from crl_keras.run_folder import RunFolder
+from crl_keras import runtime
+from crl_keras.jobs import options
+from crl_keras.runs.run_folder import RunFolder
+from crl_keras.sources.recordings import planning, recording, spreadsheet
 
 DATASET = flags.DEFINE_string("dataset", None, "The public dataset's folder.", required=True)
 FOLDER = flags.DEFINE_string("folder", None, "A new folder.", required=True)
@@ -90,13 +91,13 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
     """Estimates for the test episodes from the earlier stages, and from labels with no commands."""
     run = RunFolder(folder / "run")
     runtime.start(run.record.flags)
-    from crl_keras import networks
-    from crl_keras.baselines import encoders
-    from crl_keras.baselines.task import Task
     from crl_keras.data import reading
     from crl_keras.inference import few_labels
-    from crl_keras.networks.base import AE1
-    from crl_keras.pipeline import Batched
+    from crl_keras.jobs.baselines import encoders
+    from crl_keras.jobs.baselines.task import Task
+    from crl_keras.method import networks
+    from crl_keras.method.networks.base import AE1
+    from crl_keras.method.pipeline import Batched
     from crl_keras.training import inputs
 
     metadata, pipeline = run.record.metadata, run.pipeline()
@@ -139,7 +140,7 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
     if not BASELINES.value:
         return found
 
-    settings = command_line.resolve(
+    settings = options.resolve(
         ["--dataset=al5d", f"--data_dir={folder}/data", f"--seed={SEED.value}"]
     )
     task = Task(

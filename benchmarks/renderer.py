@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from crl_keras.simulator import cameras, rasteriser, scene, tables
+from crl_keras.sources.simulator import cameras, rasteriser, scene, tables
 
 ROUNDS, ANCHORS_A_ROUND = 5, 100
 

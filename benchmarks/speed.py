@@ -16,19 +16,20 @@ import footage
 import measuring
 from absl import app, flags
 
-from crl_keras import command_line
+from crl_keras.settings import flag_files
 
 FOLDER = flags.DEFINE_string("folder", None, "Takes the data and the runs.", required=True)
-PRESET = flags.DEFINE_enum("preset", "default", command_line.choices("preset"), "The usual size.")
+PRESET = flags.DEFINE_enum("preset", "default", flag_files.choices("preset"), "The usual size.")
 SCALES = flags.DEFINE_list("scales", ["1", "10"], "The multiples of it.")
 
 Figures = dict[str, float]
 _BUILD = """
 import sys
-from crl_keras import command_line, runtime
+from crl_keras import runtime
+from crl_keras.jobs import options
 runtime.start()
-from crl_keras.data import catalogue
-settings = command_line.resolve(sys.argv[1:])
+from crl_keras.sources.simulator import catalogue
+settings = options.resolve(sys.argv[1:])
 catalogue.ensure(settings.dataset, settings.data, settings.placement)
 """
 
@@ -38,7 +39,7 @@ class Jobs:
 
     def __init__(self, folder: pathlib.Path, scale: int) -> None:
         self._folder, self._scale, self._run = folder, scale, f"run_{scale}"
-        anchors = scale * command_line.preset_data("assumption_matched", PRESET.value).anchors
+        anchors = scale * flag_files.preset_data("assumption_matched", PRESET.value).anchors
         self._flags = (f"--preset={PRESET.value}", f"--anchors={anchors}", "--data_dir=data")
 
     def _command(self, name: str, *arguments: str) -> Figures:

@@ -16,10 +16,11 @@ from absl import app, flags
 from pyarrow import parquet
 from sklearn import metrics
 
-from crl_keras import threads
-from crl_keras.images import at_most
-from crl_keras.recordings import planning, sources
-from crl_keras.run_folder import RunFolder
+import crl_keras
+from crl_keras.data.images import at_most
+from crl_keras.runs.run_folder import RunFolder
+from crl_keras.runtime import threads
+from crl_keras.sources.recordings import layouts, planning
 
 DATASET = flags.DEFINE_string("dataset", None, "The public dataset's folder.", required=True)
 FOLDER = flags.DEFINE_string("folder", None, "A new folder.", required=True)
@@ -43,7 +44,7 @@ def _with_signs(dataset: pathlib.Path, copy: pathlib.Path) -> pathlib.Path:
 def main(_: list[str]) -> None:
     dataset, folder = (pathlib.Path(each.value).absolute() for each in (DATASET, FOLDER))
     folder.mkdir(parents=True)
-    source = sources.open_source(dataset)
+    source = layouts.open_source(dataset)
     every = range(len(source.episodes))
     states, test = list(source.logs("", every, "measured")), every[4::5]
     training = [index for index in every if index not in test]
@@ -72,7 +73,7 @@ def main(_: list[str]) -> None:
     )
 
     run = RunFolder(folder / "run")
-    estimator, metadata, angles = run.estimator(), run.record.metadata, []
+    estimator, metadata, angles = crl_keras.load(folder / "run"), run.record.metadata, []
     batches: list[dict[str, np.ndarray]] = []
     for index, recording in zip(test, source.recordings(test), strict=True):
         timeline = recording.timeline()

@@ -17,7 +17,8 @@ import tempfile
 import measuring
 from absl import app, flags
 
-from crl_keras import command_line, runtime
+from crl_keras import runtime
+from crl_keras.jobs import options
 
 DATA_DIR = flags.DEFINE_string("data_dir", None, "Holds or takes the data.", required=True)
 METHODS = flags.DEFINE_bool("methods", True, "Whether to time the two methods too.")
@@ -48,14 +49,15 @@ def step_against_matmul(data_dir: str) -> None:
     """Only matrix products count as the step's work: the networks' and the optimiser's."""
     # In a process of its own, where one operation has every core.
     peak = float(subprocess.check_output([sys.executable, "-c", _MATMUL]))
-    settings = command_line.resolve([f"--data_dir={data_dir}"])
+    settings = options.resolve([f"--data_dir={data_dir}"])
     runtime.start(settings.flags)
     import tensorflow as tf
 
-    from crl_keras import networks
-    from crl_keras.data import catalogue
-    from crl_keras.training import cluster, feasibility, inputs, loop, steps, terms
+    from crl_keras.method import networks, terms
+    from crl_keras.sources.simulator import catalogue
+    from crl_keras.training import cluster, inputs, loop, steps
     from crl_keras.training.batches import Batches
+    from crl_keras.training.sizes import poses_a_step
 
     dataset = catalogue.ensure(settings.dataset, settings.data, settings.placement)
     metadata, phase = dataset.metadata, settings.phases[0]
@@ -65,7 +67,7 @@ def step_against_matmul(data_dir: str) -> None:
     ae1.adapt(frames.sample)
     table, size = (
         frames.table(inputs.preparer(ae1)),
-        feasibility.poses_a_step(phase, metadata),
+        poses_a_step(phase, metadata),
     )
     batches, variables = Batches(table, size, (0,), ae1.augmentation), ae1.trainable_variables
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from crl_keras.estimator import Estimator
+from crl_keras.settings import VERSION
 
-__version__ = "0.2.0"
+if TYPE_CHECKING:
+    from crl_keras.inference.estimator import Estimator
+
+__version__ = VERSION
 
 
 def load(model_dir: str | os.PathLike[str]) -> Estimator:
     """Opens a finished run as an estimator. No code from the folder is run."""
     # Imported here so that `--help` and the render workers start without TensorFlow.
-    from crl_keras.estimator import Estimator
-    from crl_keras.run_folder import RunFolder
+    from crl_keras.inference.estimator import Estimator
+    from crl_keras.runs.run_folder import RunFolder
 
     return Estimator(RunFolder(model_dir))

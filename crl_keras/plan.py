@@ -1,85 +1,8 @@
-"""Writes out what to record, from the ranges of your robot's joints.
+"""`python -m crl_keras.plan`. See `cli/plan.py`, or --help."""
 
-    python -m crl_keras.plan --ranges=ranges.csv --unit=degrees --output=recordings
+from crl_keras.cli.plan import main, start
 
-ranges.csv has the columns joint, low and high. The plan is ten minutes in which all joints move at
-once. Each episode's folder gets poses.csv, to play on the arm, and commands.csv, for `ingest`.
---motion=staged plans moves of one joint at a time instead, in episodes.csv. tour.csv has the poses
-of a recording for `calibrate`.
-The plan knows nothing of obstacles: keep the ranges clear of them.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Sequence
-
-from absl import flags
-
-from crl_keras import command_line, folders
-from crl_keras.errors import InputError
-from crl_keras.recordings import planning
-from crl_keras.sources.recordings import units
-
-_TOUR_STOPS = 21
-
-
-def shared_flags() -> flags.FlagValues:
-    """Those that `rehearse` has too."""
-    values = flags.FlagValues()
-    flags.DEFINE_string("ranges", "", "A table with the columns joint, low and high.", values)
-    flags.DEFINE_enum(
-        "unit", None, units.CHOICES, "That of the ranges, unless they name it.", values
-    )
-    flags.DEFINE_string("output", "", "A new folder.", values)
-    doc = "All joints at once (the default), or one at a time."
-    flags.DEFINE_enum("motion", None, ("continuous", "staged"), doc, values)
-    flags.DEFINE_float("minutes", 10, "Of continuous motion. Default: 10.", 0.01, 600, values)
-    flags.DEFINE_integer("rate", 30, "The cameras' frames a second. Default: 30.", 1, 120, values)
-    doc = "The most of its range that a joint covers in a second. Default: 0.4."
-    flags.DEFINE_float("speed", 0.4, doc, 0.01, 1, values)
-    doc = "Staged moves of each joint, which implies --motion=staged. Default: 200."
-    flags.DEFINE_integer("episodes", 200, doc, 1, 15_000, values)
-    flags.DEFINE_integer("seed", 0, "Seeds the poses.", 0, 2**31 - 1, values)
-    return values
-
-
-def is_staged(values: flags.FlagValues) -> bool:
-    """Also refuses the flags of the other kind of motion."""
-    staged = values.motion == "staged" or (not values.motion and values["episodes"].present)
-    for name in ("minutes", "rate", "speed") if staged else ("episodes",):
-        if values[name].present:
-            raise InputError(f"--{name} has no effect on {values.motion or 'staged'} motion.")
-    return bool(staged)
-
-
-def main(arguments: Sequence[str]) -> None:
-    values = command_line.parse(shared_flags(), arguments)
-    command_line.require(values, "ranges", "output")
-    ranges = planning.read_ranges(folders.fetch(values.ranges), values.unit)
-    output, planner = folders.output(values.output, "output"), planning.Planner(ranges, values.seed)
-    with folders.replacing(output) as scratch:
-        scratch.mkdir()
-        if is_staged(values):
-            planning.write_moves(scratch / "episodes.csv", ranges, planner.moves(values.episodes))
-            done = f"{values.episodes * len(ranges)} moves to {output / 'episodes.csv'}"
-        else:
-            from crl_keras.sources.recordings import free_motion
-
-            options = command_line.gather(values, free_motion.Options)
-            for episode in free_motion.episodes(ranges, options):
-                episode.write(scratch, ranges)
-                file = scratch / episode.name / free_motion.POSES
-                planning.write_poses(file, "frame", ranges, episode.poses[:-1])
-            done = (
-                f"{values.minutes:g} minutes of motion to {output}/EPISODE/{free_motion.POSES}, "
-                f"with {values.rate} rows a second,"
-            )
-        planning.write_poses(scratch / "tour.csv", "stop", ranges, planner.tour(_TOUR_STOPS))
-    print(
-        f"Wrote {done} and a tour to {output / 'tour.csv'}, in radians. Film each episode as "
-        f"{output}/EPISODE/CAMERA.mp4."
-    )
-
+__all__ = ["main"]
 
 if __name__ == "__main__":
-    command_line.run(main, __doc__, shared_flags())
+    start()

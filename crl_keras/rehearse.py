@@ -1,47 +1,8 @@
-"""Films a recording plan in the simulator, as ordinary video files, to rehearse with.
+"""`python -m crl_keras.rehearse`. See `cli/rehearse.py`, or --help."""
 
-    python -m crl_keras.rehearse --output=rehearsal [--urdf=kuka_iiwa/model.urdf]
+from crl_keras.cli.rehearse import main, start
 
-The folder gets episodes/ for `ingest`, and the recordings calibration/ and test/, each with a CSV
-of its true angles.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Sequence
-
-from absl import flags
-
-from crl_keras import command_line, folders, plan
-
-
-def _flags() -> flags.FlagValues:
-    values = plan.shared_flags()
-    flags.DEFINE_string("urdf", "", "A file, or one that PyBullet ships. Default: Panda.", values)
-    doc = "Objects and lighting change from one episode to the next."
-    flags.DEFINE_bool("clutter", False, doc, values)
-    doc = "Frames of the recording `calibration`. `test` has twice as many. Default: 200."
-    flags.DEFINE_integer("labelled", 200, doc, 20, 10_000, values)
-    return command_line.borrow(values, "workers")
-
-
-def main(arguments: Sequence[str]) -> None:
-    values = command_line.parse(_flags(), arguments)
-    command_line.require(values, "output")
-    output = folders.output(values.output, "output")
-
-    staged = plan.is_staged(values)
-
-    from crl_keras.simulator import filming, robots
-    from crl_keras.sources.recordings import free_motion
-
-    robot = robots.read(values.urdf, values.ranges, values.unit)
-    motion = None if staged else command_line.gather(values, free_motion.Options)
-    options = command_line.gather(values, filming.Options)
-    with folders.replacing(output) as scratch:
-        seconds = filming.rehearse(robot, scratch, options, motion)
-    print(f"Filmed {seconds / 60:.1f} minutes of episodes in {output}.")
-
+__all__ = ["main"]
 
 if __name__ == "__main__":
-    command_line.run(main, __doc__, _flags())
+    start()

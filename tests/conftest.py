@@ -22,6 +22,7 @@ LONGEST = (
     "all_experiments",
     "devices",
     "command_logs",
+    "silent_faults",
     "training",
     "notebooks",
     "blocks",
@@ -53,6 +54,6 @@ def run_dir(tmp_path_factory, data_dir):
 def dataset(run_dir, data_dir):
     """The dataset of `run_dir`."""
     from crl_keras.data import reading
-    from crl_keras.run_folder import RunFolder
+    from crl_keras.runs.run_folder import RunFolder
 
     return reading.Dataset(data_dir / RunFolder(run_dir).record.dataset)

@@ -11,8 +11,9 @@ import pyarrow as pa
 from PIL import Image, ImageDraw
 from pyarrow import parquet
 
-from crl_keras import ingest
+from crl_keras.cli import ingest
 from crl_keras.data import ingested, reading
+from crl_keras.sources.recordings import recording
 from crl_keras.sources.walks import Gait
 
 JOINTS = ("shoulder", "elbow")
@@ -159,3 +160,8 @@ def ingested_from(path, data_dir, *flags):
     with contextlib.redirect_stdout(io.StringIO()):
         ingest.main([f"--input={path}", "--name=arm", f"--data_dir={data_dir}", *flags])
     return reading.Dataset(data_dir / ingested.identity(ingested.find(data_dir, "arm")[0]))
+
+
+def decoded(path):
+    timeline = recording.at(path).timeline()
+    return np.array(list(timeline.frames(np.arange(len(timeline)))))

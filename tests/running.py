@@ -14,8 +14,8 @@ import time
 import numpy as np
 import pytest
 
-from crl_keras import command_line
-from crl_keras.run_folder import RunFolder
+from crl_keras.jobs import options
+from crl_keras.runs.run_folder import RunFolder
 from crl_keras.settings import Placement
 
 ROOT = pathlib.Path(__file__).parent.parent
@@ -26,23 +26,24 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range
 
 def train(path, data_dir, *flags):
     """Runs the whole job in this process, and returns its metrics."""
-    from crl_keras.training import job
+    from crl_keras.jobs import job
 
-    return job.run(command_line.resolve([f"--data_dir={data_dir}", "--workers=1", *flags]), path)
+    return job.run(options.resolve([f"--data_dir={data_dir}", "--workers=1", *flags]), path)
 
 
 def trained(dataset, path, *flags):
     """Trains on any dataset without evaluating, which would need the true joints."""
     from crl_keras.training import cluster, stages
+    from crl_keras.trust.assessment import assess
 
-    settings = command_line.resolve(flags)
+    settings = options.resolve(flags)
     with RunFolder.training(path, settings, "x", dataset.metadata, "x") as folder:
-        stages.Trainer(settings, dataset, folder, cluster.choose(settings.placement)).run()
+        stages.Trainer(settings, dataset, folder, cluster.choose(settings.placement), assess).run()
     return folder
 
 
 def built(name, data, folder, workers=1, **placement):
-    from crl_keras.data import catalogue
+    from crl_keras.sources.simulator import catalogue
 
     return catalogue.ensure(name, data, Placement(str(folder), workers=workers, **placement))
 

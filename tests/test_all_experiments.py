@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 from running import command, contents
 
-from crl_keras import command_line
-from crl_keras.baselines import robopepp
-from crl_keras.experiments import results, workspace
-from crl_keras.experiments.catalogue import EXPERIMENTS
+from crl_keras.jobs import options
+from crl_keras.jobs.baselines import robopepp
+from crl_keras.jobs.experiments import results, workspace
+from crl_keras.jobs.experiments.catalogue import EXPERIMENTS
 
 SMOKE = ("--preset=smoke", "--data_dir=data", "--workers=1", "--seeds=0")
 # Of our own sweeps, one row each is trained: the rest differ from it in a flag, and take minutes.
@@ -87,7 +87,7 @@ def test_a_sweeps_rows_are_distinct_runs_and_one_is_measured(folder, tmp_path):
     (tmp_path / "results/smoke").mkdir(parents=True)
     for name, index in SWEEPS.items():
         rows = EXPERIMENTS[name].rows
-        runs = {(command_line.run_name(work.settings(r.model)[0]), r.model.baseline) for r in rows}
+        runs = {(options.run_name(work.settings(r.model)[0]), r.model.baseline) for r in rows}
         assert len(runs) == len(rows)
         one = dataclasses.replace(EXPERIMENTS[name], rows=(rows[index],))
         results.write(name, one, work, tmp_path / "results/smoke")

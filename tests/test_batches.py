@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crl_keras.data import storage
 from crl_keras.errors import InputError
-from crl_keras.training import contrasts, storage
+from crl_keras.method import contrasts
 from crl_keras.training.batches import Batches
 
 lengths = st.lists(st.integers(2, 12), min_size=1, max_size=6)

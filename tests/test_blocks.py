@@ -11,14 +11,14 @@ from running import TINY, blob, stored, train, trained, weights
 from scipy import stats
 
 import crl_keras
-from crl_keras import command_line, motion
 from crl_keras.data import reading, schema
 from crl_keras.errors import InputError
 from crl_keras.evaluation import metrics
-from crl_keras.experiments import synthetic
-from crl_keras.run_folder import RunFolder
-from crl_keras.simulator import tables
-from crl_keras.training import active_block
+from crl_keras.jobs import options
+from crl_keras.jobs.experiments import synthetic
+from crl_keras.method import active_block, motion
+from crl_keras.runs.run_folder import RunFolder
+from crl_keras.sources.simulator import tables
 
 VIDEO = ("--regime=embodied", *TINY)
 TOY = schema.Metadata("episode", ("a",), (32, 32, 1), ("x", "y"), (), ("x", "y"), ("x", "y"), ())
@@ -158,7 +158,7 @@ def test_the_blocks_size_is_found_from_noisy_log_ratios_of_higher_linear_rank(bl
 
 
 def test_equation_10_finds_the_block_and_reconstruction_alone_does_not():
-    settings = command_line.resolve(["--regime=partial_block", "--ae2_steps=700"])
+    settings = options.resolve(["--regime=partial_block", "--ae2_steps=700"])
     found = synthetic.run("conditions hold", settings)
     assert found["active_r2"] > 0.95
     assert found["leakage"] < 0.03

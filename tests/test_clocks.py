@@ -16,7 +16,7 @@ from rosbags import rosbag1, rosbag2, typesys
 
 from crl_keras.errors import InputError
 from crl_keras.inference import matching
-from crl_keras.recordings import footage, labels, recording, sources
+from crl_keras.sources.recordings import footage, labels, layouts, recording
 from crl_keras.sources.recordings.clocks import Clock
 from crl_keras.sources.recordings.log import Log
 
@@ -226,13 +226,13 @@ def test_a_bag_gives_its_images_commands_and_angles(kind, tmp_path):
     np.testing.assert_array_equal(
         dataset.read("train", ["views"])["views"][0, 0], picture(targets[10])
     )
-    (log,) = sources.with_angles(path).logs("", [0], "measured")
-    assert log.clock.shares_with(sources.open_recording(path).timeline().clock)
+    (log,) = layouts.with_angles(path).logs("", [0], "measured")
+    assert log.clock.shares_with(layouts.open_recording(path).timeline().clock)
     np.testing.assert_allclose(log.values[::5], targets)
     file = next(path.glob("*.db3")) if kind == "db3" else path
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(InputError, match="cut short, damaged or not a bag"):
-        sources.open_recording(path).timeline()
+        layouts.open_recording(path).timeline()
 
 
 def edited(root, change):
@@ -289,6 +289,6 @@ def test_arrays_are_used_or_named_and_cameras_are_named_once(tmp_path):
     metadata = ingested_from(path, tmp_path).metadata
     assert (metadata.design, metadata.environments) == ("video", ("coude", "épaule"))
     assert "`q`" in metadata.notes[0]
-    assert list(sources.open_recording(path).select(["front", "side"]).cameras) == ["front", "side"]
+    assert list(layouts.open_recording(path).select(["front", "side"]).cameras) == ["front", "side"]
     with pytest.raises(InputError, match="named twice"):
         ingested_from(path, tmp_path, "--cameras=camera_0,camera_0")

@@ -15,13 +15,13 @@ from PIL import Image
 from running import ROOT, SEEDS, TINY, command, train, trained, weights
 
 import crl_keras
-from crl_keras import command_line, losses
+from crl_keras.data import commands
 from crl_keras.errors import InputError
 from crl_keras.evaluation import metrics
-from crl_keras.method import commands
+from crl_keras.jobs import options
+from crl_keras.method import contrasts, losses
 from crl_keras.method.networks import trunk
 from crl_keras.method.networks import weights as pretrained
-from crl_keras.training import contrasts
 from crl_keras.training.batches import Batches
 from crl_keras.trust import familiarity
 
@@ -69,7 +69,7 @@ def test_each_frame_gets_the_command_that_moved_it_and_no_stretch_spans_a_gap(lo
         np.testing.assert_array_equal(np.isnan(found["commands"]).all(axis=1), starts)
     first = logged.read("train", ["commands"])["commands"][LAG + 1 : 30]
     np.testing.assert_array_equal(first, signs(walks(1)[0])[: len(first)])
-    run = command_line.resolve(["--dataset=arm", f"--data_dir={logged.folder.parent.parent}"])
+    run = options.resolve(["--dataset=arm", f"--data_dir={logged.folder.parent.parent}"])
     assert (run.method, run.networks.architecture) == ("directed", "pretrained")
 
 

@@ -9,7 +9,8 @@ import sys
 import pytest
 from running import ROOT, TINY, command, contents
 
-from crl_keras import command_line
+from crl_keras.jobs import options
+from crl_keras.settings import flag_files
 
 
 def refused(finished, cause):
@@ -20,8 +21,8 @@ def refused(finished, cause):
 
 
 def test_regime_then_preset_then_method_then_command_line():
-    assert command_line.resolve([]).method == "guided"
-    paper = command_line.resolve(["--preset=paper", "--regime=causal"])
+    assert options.resolve([]).method == "guided"
+    paper = options.resolve(["--preset=paper", "--regime=causal"])
     assert (paper.method, paper.dataset) == ("paper", "panda_causal")
     assert [(p.schedule.learning_rate, p.schedule.batch_size) for p in paper.phases] == [
         (1e-4, 256),
@@ -29,25 +30,25 @@ def test_regime_then_preset_then_method_then_command_line():
         (7e-5, 128),
     ]
     assert paper.phases[-1].weights == {"feature_reconstruction": 1, "sparsity": 3}
-    guided = command_line.resolve(["--method=guided", "--preset=paper"])
-    assert guided.flags["sparsity_weight"] == command_line.resolve([]).flags["sparsity_weight"] != 3
-    typed = command_line.resolve(["--sparsity_weight=7", "--anchors=5", "--preset=quick"])
+    guided = options.resolve(["--method=guided", "--preset=paper"])
+    assert guided.flags["sparsity_weight"] == options.resolve([]).flags["sparsity_weight"] != 3
+    typed = options.resolve(["--sparsity_weight=7", "--anchors=5", "--preset=quick"])
     assert (typed.phases[-1].weights["sparsity"], typed.data.anchors) == (7, 5)
 
 
-@pytest.mark.parametrize("method", command_line.choices("method"))
-@pytest.mark.parametrize("preset", command_line.choices("preset"))
+@pytest.mark.parametrize("method", flag_files.choices("method"))
+@pytest.mark.parametrize("preset", flag_files.choices("preset"))
 @pytest.mark.parametrize("regime", ["causal", "embodied", "partial_block"])
 def test_every_method_keeps_the_papers_loss_and_no_preset_has_more_data(regime, preset, method):
     flags = [f"--regime={regime}", f"--preset={preset}", f"--method={method}"]
-    settings = command_line.resolve(flags)
+    settings = options.resolve(flags)
     assert settings.phases[-1].weights["sparsity" if regime == "causal" else "block_sparsity"] > 0
     assert settings.data.anchors <= 10_000
     assert settings.data.episodes <= 4000
 
 
 def test_the_paper_preset_takes_appendix_c3_for_video():
-    paper = command_line.resolve(["--preset=paper", "--regime=embodied_multi"])
+    paper = options.resolve(["--preset=paper", "--regime=embodied_multi"])
     assert (paper.data.episodes, paper.data.frames, paper.data.off_target) == (4000, 40, 0.1)
     assert {phase.schedule.learning_rate for phase in paper.phases} == {1e-4}
     assert [phase.schedule.clip for phase in paper.phases] == [1, 2, 1]
@@ -60,7 +61,7 @@ def test_the_paper_preset_takes_appendix_c3_for_video():
 
 def test_runs_with_different_settings_have_different_names():
     def name(*flags):
-        return command_line.run_name(command_line.resolve(flags))
+        return options.run_name(options.resolve(flags))
 
     assert name("--workers=1") == "assumption_matched_default_guided_seed0"
     assert len({name(), name("--seed=1"), name("--ae1_steps=5"), name("--ae1_steps=6")}) == 4
@@ -163,12 +164,15 @@ def test_a_missing_or_damaged_dataset_is_named(run_dir, data_dir, dataset, tmp_p
     (shard,) = copy.glob("*-train.tfrecord*")
     shard.write_bytes(shard.read_bytes()[:-9])
     finished = command("train", *TINY, f"--data_dir={tmp_path}", cwd=tmp_path)
-    refused(finished, "split train is corrupt or cut short")
+    assert finished.returncode == 1
+    device, cause = finished.stderr.splitlines()
+    assert "CPU cores" in device
+    assert "split train is corrupt or cut short" in cause
     assert not (tmp_path / "runs").exists()
 
 
 def test_a_wheel_runs_the_job_outside_the_checkout(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
+    ignored = shutil.ignore_patterns(".*", "*_seed[0-9]*", "build", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True)
     (wheel,) = source.glob("dist/*.whl")

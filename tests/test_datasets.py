@@ -12,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import ROOT, built, kill, spawn, wait_for
 
-from crl_keras import command_line
-from crl_keras.data import catalogue, reading, shards
+from crl_keras.data import reading, shards
 from crl_keras.errors import InputError
-from crl_keras.settings import DataSettings
-from crl_keras.simulator import cameras, scene
+from crl_keras.settings import DataSettings, flag_files
+from crl_keras.sources.simulator import cameras, catalogue, scene
 
 SMALL = DataSettings(anchors=9, validation_anchors=2, test_poses=4)
 COLUMNS = ("views", "frame_index", "environment", "side", "joints")
@@ -120,7 +119,7 @@ def test_beam_builds_the_same_records(tmp_path):
 def test_tfds_build_goes_on_after_a_kill_and_serves_tfds_load_and_training(tmp_path):
     build = [TFDS, "build", "tfds_builders/panda_single_camera", "--config=smoke"]
     build.append(f"--data_dir={tmp_path}")
-    smoke = command_line.preset_data("single_camera", "smoke")
+    smoke = flag_files.preset_data("single_camera", "smoke")
     folder = tmp_path / catalogue.identity("panda_single_camera", smoke)
     process = spawn(build, cwd=ROOT)
     wait_for(process, folder.parent, ".partial-*/*train.tfrecord*")

@@ -24,11 +24,12 @@ from running import (
     weights,
 )
 
-from crl_keras import check, command_line
+from crl_keras.cli import check
 from crl_keras.errors import InputError, TrainingError
-from crl_keras.run_folder import RunFolder
-from crl_keras.settings import STAGES, Placement
-from crl_keras.training import cluster, comparison, steps
+from crl_keras.jobs import comparison, options
+from crl_keras.runs.run_folder import RunFolder
+from crl_keras.settings import STAGES, Placement, flag_files
+from crl_keras.training import cluster, steps
 
 EXHAUSTIVE = pytest.mark.exhaustive
 EXACT = 5e-5
@@ -43,7 +44,7 @@ METHODS = {
 
 def flags(method, *more, micro_batch=0):
     found = [*SMALL, f"--method={method}", f"--regime={METHODS[method]}", *more]
-    for phase in command_line.resolve(found).phases:
+    for phase in options.resolve(found).phases:
         found += [f"--{phase.name}_steps=3", f"--{phase.name}_micro_batch={micro_batch}"]
     return found
 
@@ -67,7 +68,7 @@ def assert_same_weights(found, expected):
 
 
 def test_every_method_is_covered():
-    assert sorted(METHODS) == command_line.choices("method")
+    assert sorted(METHODS) == flag_files.choices("method")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_every_method_is_covered():
 )
 def test_replicas_learn_what_one_does(method, replicas, toys, alone, tmp_path):
     spread = flags(method, "--strategy=mirrored", f"--replicas={replicas}")
-    assert cluster.choose(command_line.resolve(spread).placement).replicas == replicas
+    assert cluster.choose(options.resolve(spread).placement).replicas == replicas
     assert_same_weights(trained(toys[method], tmp_path, *spread).path, alone[method])
 
 
@@ -173,7 +174,7 @@ def off_by(toys):
     expected = {}
 
     def errors(method, *more, micro_batch=0):
-        settings = command_line.resolve(flags(method, *more, micro_batch=micro_batch))
+        settings = options.resolve(flags(method, *more, micro_batch=micro_batch))
         if method not in expected:
             expected[method] = comparison.reference(settings, toys[method])
         found = comparison.gradients(settings, toys[method], cluster.choose(settings.placement))
@@ -191,7 +192,7 @@ def test_micro_batches_give_the_exact_gradient_of_a_squared_mean(method, more, o
 
 
 def test_so_do_parts_that_run_side_by_side(toys):
-    settings = command_line.resolve(flags("paper", "--ae1_batch_size=96"))
+    settings = options.resolve(flags("paper", "--ae1_batch_size=96"))
     expected = comparison.reference(settings, toys["paper"])
     found = comparison.gradients(settings, toys["paper"], cluster.Cluster(lanes=4))
     assert 0 < comparison.errors(found, expected)["ae1"] < EXACT

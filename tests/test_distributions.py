@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crl_keras.simulator import tables
+from crl_keras.sources.simulator import tables
 
 # joint: (low, high, observational mean, mean of intervention 1, mean of intervention 2)
 TABLE_3 = {

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 from running import built
 
-from crl_keras import command_line
-from crl_keras.data import catalogue, regime, simulated
-from crl_keras.settings import DataSettings
-from crl_keras.simulator import cameras, scene
+from crl_keras.settings import DataSettings, flag_files
+from crl_keras.sources.simulator import cameras, catalogue, regime, scene, simulated
 
 LOW = np.array([0, -1.5, -1.5, -3, -1.5, 0])
 HIGH = np.array([2.9671, 1.5, 1.5, 0, 1.5, 3])
@@ -23,7 +21,7 @@ def world():
 
 
 def train_split(name, preset="paper"):
-    data = command_line.preset_data(name, preset)
+    data = flag_files.preset_data(name, preset)
     return catalogue.builder_class(f"panda_{name}").REGIME.splits(data)[0]
 
 
@@ -90,7 +88,7 @@ def test_the_controller_is_proportional_and_stops_near_its_goal(world):
 
 
 def test_the_splits_that_score_hold_one_frame_an_episode_drawn_by_panda_gym(world, tmp_path):
-    data = command_line.preset_data("embodied", "smoke")
+    data = flag_files.preset_data("embodied", "smoke")
     data = dataclasses.replace(data, episodes=1, test_poses=6)
     dataset = built("panda_embodied", data, tmp_path)
     assert dataset.records == {"train": 6, "validation": 6, "calibration": 6, "test": 6}

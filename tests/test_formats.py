@@ -11,8 +11,10 @@ from ai_edge_litert.interpreter import Interpreter
 from running import ROOT
 
 import crl_keras
-from crl_keras import command_line, evaluate, run_record
+from crl_keras.cli import evaluate
 from crl_keras.data import reading, schema
+from crl_keras.jobs import options
+from crl_keras.runs import run_record
 
 FORMATS = sorted((ROOT / "tests/formats").glob("[0-9]*"))
 every_format = pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
@@ -34,8 +36,8 @@ def test_datasets_open(stored):
         plain = tfds.builder_from_directory(folder).as_dataset("train").as_numpy_iterator()
         views = np.concatenate([record["views"] for record in plain])
         np.testing.assert_array_equal(dataset.read("train", ["views"])["views"], views)
-    own = command_line.resolve(["--dataset=arm", f"--data_dir={stored}/data"])
-    assert own.ingested.design == "video"
+    own = options.resolve(["--dataset=arm", f"--data_dir={stored}/data"])
+    assert own.design == "video"
 
 
 @every_format

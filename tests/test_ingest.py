@@ -13,14 +13,13 @@ from PIL import Image
 from running import ROOT, SEEDS, TINY, train, trained
 
 import crl_keras
-from crl_keras import framing
-from crl_keras.data import reading, schema
+from crl_keras.data import commands, framing, reading, schema
+from crl_keras.data.images import GREY_WEIGHTS
 from crl_keras.errors import InputError
 from crl_keras.evaluation import metrics
-from crl_keras.images import GREY_WEIGHTS
-from crl_keras.recordings import recording
 from crl_keras.settings import Knowledge
-from crl_keras.training import headings, inputs
+from crl_keras.sources.recordings import recording
+from crl_keras.training import directions, inputs
 
 COLUMNS = ["views", "environment", "direction", "frame_index"]
 FRAMES = np.array([picture((angle, 0)) for angle in np.linspace(-1, 1, 12)])
@@ -276,9 +275,9 @@ def test_directions_are_guessed_among_objects(tmp_path):
         frames[:, 56:63, left : left + 9] = 255
     dataset = ingested_from(arrays(tmp_path / "a.npz", episodes), tmp_path, "--crop=none")
     frames = inputs.Frames(dataset, "train", Knowledge("directions"))
-    first = inputs.group_ends(frames.labels["group"])[0]
+    first = commands.group_ends(frames.labels["group"])[0]
     environment, true = (frames.labels[name][first] for name in ("contrast", "direction"))
-    found = headings.guess(dataset, frames.sample, environment, np.where(first < 24, true, 0))
+    found = directions.guess(dataset, frames.sample, environment, np.where(first < 24, true, 0))
     assert np.mean(found == true) > 0.8
     assert np.mean(found == -true) < 0.03
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from crl_keras import losses
+from crl_keras.method import losses
 
 cases = given(seed=st.integers(0, 2**31), count=st.integers(1, 6), pairs=st.integers(1, 4))
 

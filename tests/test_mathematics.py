@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from crl_keras import networks, scores
 from crl_keras.evaluation import metrics
+from crl_keras.method import networks, scores, terms
 from crl_keras.settings import NetworkSettings, Phase, Schedule
-from crl_keras.training import loop, terms
+from crl_keras.training import loop
 from crl_keras.training.batches import Batches
 from crl_keras.training.cluster import Cluster
 

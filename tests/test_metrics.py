@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial import distance
 from sklearn import kernel_ridge
 
-from crl_keras.calibration import Affine, KernelRidge
 from crl_keras.evaluation import faults, metrics
+from crl_keras.inference.calibration import Affine
+from crl_keras.method.kernel_ridge import KernelRidge
 
 FIT, TEST = np.random.default_rng(0).normal(size=(2, 300, 3))
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from crl_keras import networks
 from crl_keras.evaluation.faults import Fault
+from crl_keras.method import networks
 from crl_keras.settings import NetworkSettings
 from crl_keras.training import corruption
 

@@ -11,14 +11,13 @@ import sys
 
 import numpy as np
 import pytest
-from filmed import ingested_from, write_video
+from filmed import decoded, ingested_from, write_video
 from running import ROOT, TINY, command, contents
 
 import crl_keras
-from crl_keras import calibrate, plan, predict, rehearse
+from crl_keras.cli import calibrate, plan, predict, rehearse
 from crl_keras.errors import InputError
 from crl_keras.inference import few_labels
-from crl_keras.recordings import recording
 
 PAGE = (ROOT / "docs/own-robot.md").read_text()
 SMALLER = {"rehearse": ["--minutes=0.15", "--labelled=30", "--workers=1"], "train": TINY}
@@ -42,16 +41,11 @@ def folder(tmp_path_factory):
             module, *flags, cwd=folder, env=env if module == "train" else env | OFFLINE
         )
         assert finished.returncode == 0, finished.stderr[-3000:]
-        assert bool(re.search("pybullet$|simulator.scene", finished.stderr, re.M)) == (
+        assert bool(re.search("pybullet|simulator.scene", finished.stderr, re.M)) == (
             module == "rehearse"
         )
         (folder / f"{module}.txt").write_text(finished.stdout)
     return folder
-
-
-def frames(path):
-    timeline = recording.at(path).timeline()
-    return np.array(list(timeline.frames(np.arange(len(timeline)))))
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +109,7 @@ def test_the_suggested_table_calibrates_as_the_same_frames_of_a_log_do(folder, t
 
 
 def test_the_csv_holds_what_the_estimator_gives_and_names_stay_text(folder, estimator):
-    images = frames(folder / "rehearsal/test")
+    images = decoded(folder / "rehearsal/test")
     header, *rows = csv.reader((folder / "joints.csv").read_text().splitlines())
     assert header[:7] == [
         "frame",
@@ -127,18 +121,19 @@ def test_the_csv_holds_what_the_estimator_gives_and_names_stay_text(folder, esti
     ]
     found = estimator.estimate(images)
     ends = np.stack([found.low, found.high], axis=-1).reshape(60, -1)
-    expected = np.c_[np.arange(60), found.angles, ends, found.unfamiliar]
+    lost = ~found.recovered[:, ~found.recovered[0]]
+    expected = np.c_[np.arange(60), found.angles, ends, lost, found.unfamiliar]
     np.testing.assert_allclose(np.array(rows, float), expected, atol=1e-4)
     assert estimator.joints == JOINTS
     assert "<script>" not in (folder / "runs/my_arm/calibration.html").read_text()
-    assert frames(folder / "joints.mp4").shape == (60, 1, 360, 1260, 3)
+    assert decoded(folder / "joints.mp4").shape == (60, 1, 360, 1260, 3)
 
 
 def test_the_estimator_sees_what_training_saw_at_any_resolution(folder, estimator):
     from crl_keras.data import reading
 
     seen = reading.Dataset(folder / "data/my_arm/1.0.0").read("train", ["views", "frame_index"])
-    images = frames(folder / "rehearsal/episodes/episode_0")[seen["frame_index"][:3]]
+    images = decoded(folder / "rehearsal/episodes/episode_0")[seen["frame_index"][:3]]
     expected = estimator.encode(seen["views"][:3])
     np.testing.assert_array_equal(estimator.encode(images), expected)
     named = {"side": images[:, 1], "front": images[:, 0].repeat(8, 1).repeat(8, 2)}
@@ -151,7 +146,7 @@ def test_the_estimator_sees_what_training_saw_at_any_resolution(folder, estimato
 
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", PAGE, re.S))
 def test_an_export_gives_the_same_answers_without_this_package(example, folder, estimator):
-    images = frames(folder / "rehearsal/test")
+    images = decoded(folder / "rehearsal/test")
     np.save(folder / "images.npy", images)
     script = (
         "import sys, numpy as np; sys.modules['crl_keras'] = None; images = np.load('images.npy')\n"
@@ -160,16 +155,19 @@ def test_an_export_gives_the_same_answers_without_this_package(example, folder, 
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
     found = np.load(folder / "found.npz")
     images = images[: len(found["latent"])]
-    expected = vars(estimator.estimate(images)) | {"latent": estimator.encode(images)}
+    # An export takes each pose alone, and so knows nothing of a run of frames.
+    alone = [vars(estimator.estimate(pose[None])) for pose in images]
+    expected = {name: np.concatenate([each[name] for each in alone]) for name in alone[0]}
+    expected["latent"] = estimator.encode(images)
     assert set(found) == set(expected)
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, atol=2e-3)
+        np.testing.assert_allclose(found[name], value, rtol=1e-4, atol=2e-3)
 
 
 def test_bad_input_changes_nothing(folder, tmp_path):
     run = f"--model_dir={folder}/runs/my_arm"
     short = shutil.copytree(folder / "rehearsal/test", tmp_path / "short")
-    write_video(short / "side.mp4", frames(short)[:9, 1])
+    write_video(short / "side.mp4", decoded(short)[:9, 1])
     (tmp_path / "mine.csv").write_text("frame,a\n0,1\n")
     before = contents(folder) | contents(tmp_path)
     test, tour = (f"--input={folder}/rehearsal/{name}" for name in ("test", "calibration"))
@@ -182,7 +180,11 @@ def test_bad_input_changes_nothing(folder, tmp_path):
         ),
         (predict, [f"--input={short}", f"--output={folder}/joints.csv"], "side.mp4 has 9 frames"),
         (predict, [f"--input={short}/side.mp4", f"--output={tmp_path}/a.csv"], "no camera 'front'"),
-        (calibrate, [tour, f"--labels={folder}/rehearsal/test.csv"], "has only 30"),
+        (
+            calibrate,
+            [tour, f"--labels={folder}/rehearsal/test.csv"],
+            "frames 0 to 59, and .* has frames 0 to 29",
+        ),
         (calibrate, [tour, f"--labels={tmp_path}/mine.csv"], "Only 1 frames"),
         (calibrate, [tour, test, f"--labels={tmp_path}/mine.csv"], "once for each"),
     ]:

@@ -7,11 +7,13 @@ from filmed import write_video
 from running import TINY, train, weights
 
 import crl_keras
-from crl_keras import command_line, evaluate, export, folders, ingest, predict
+from crl_keras import files
+from crl_keras.cli import evaluate, export, ingest, predict
 from crl_keras.errors import InputError, TrainingError
-from crl_keras.run_folder import RunFolder
+from crl_keras.jobs import options
+from crl_keras.runs.run_folder import RunFolder
 
-RUN, DATA = folders.path("ram://bucket/run/"), "ram://bucket/data"
+RUN, DATA = files.path("ram://bucket/run/"), "ram://bucket/data"
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def remote_run():
 def test_a_remote_run_is_the_local_one(remote_run, run_dir, dataset):
     np.testing.assert_array_equal(weights(RUN), weights(run_dir))
     assert {entry.name for entry in RUN.iterdir()} == {entry.name for entry in run_dir.iterdir()}
-    assert folders.entries(RUN / "logs/ae2")
+    assert files.entries(RUN / "logs/ae2")
     views = dataset.read("test", ["views"])["views"]
     found, expected = (crl_keras.load(run).encode(views) for run in (str(RUN), run_dir))
     np.testing.assert_array_equal(found, expected)
@@ -36,20 +38,20 @@ def test_a_remote_run_is_the_local_one(remote_run, run_dir, dataset):
 
 def test_commands_read_and_write_remote_files(remote_run, dataset, tmp_path):
     evaluate.main([f"--model_dir={RUN}", "--output_dir=ram://bucket/again"])
-    again = folders.path("ram://bucket/again/metrics.json")
+    again = files.path("ram://bucket/again/metrics.json")
     assert again.read_bytes() == (RUN / "metrics.json").read_bytes()
 
     views = dataset.read("test", ["views"])["views"]
     for camera, frames in zip(dataset.metadata.cameras, views.swapaxes(0, 1), strict=True):
         write_video(tmp_path / f"episode/{camera}.mp4", frames.repeat(3, axis=-1))
-    folders.upload(tmp_path / "episode", folders.path("ram://bucket/episode"))
+    files.upload(tmp_path / "episode", files.path("ram://bucket/episode"))
     predict.main(
         [f"--model_dir={RUN}", f"--input={tmp_path}/episode", f"--output={tmp_path}/t.csv"]
     )
     flags = [f"--model_dir={RUN}", "--input=ram://bucket/episode"]
     for _ in range(2):
         predict.main([*flags, "--output=ram://bucket/t.csv"])
-    assert folders.path("ram://bucket/t.csv").read_bytes() == (tmp_path / "t.csv").read_bytes()
+    assert files.path("ram://bucket/t.csv").read_bytes() == (tmp_path / "t.csv").read_bytes()
     with pytest.raises(InputError, match="would be lost"):
         predict.main([*flags, f"--output={again}"])
 
@@ -71,12 +73,12 @@ def test_ingest_adds_versions_to_a_remote_folder(tmp_path):
     for _ in range(2):
         ingest.main([f"--input={tmp_path}/arm.npz", "--name=arm", f"--data_dir={DATA}"])
     # An upload that was cut short is not a version.
-    folders.write_text(folders.path(f"{DATA}/arm/3.0.0/metadata.json"), "{}")
-    assert command_line.resolve(["--dataset=arm", f"--data_dir={DATA}"]).dataset == "arm:2.0.0"
+    files.write_text(files.path(f"{DATA}/arm/3.0.0/metadata.json"), "{}")
+    assert options.resolve(["--dataset=arm", f"--data_dir={DATA}"]).dataset == "arm:2.0.0"
 
 
 def test_the_later_of_two_commands_takes_a_remote_folder_over(dataset):
-    path, settings = folders.path("ram://bucket/contested"), command_line.resolve(TINY)
+    path, settings = files.path("ram://bucket/contested"), options.resolve(TINY)
     description = (settings, "x", dataset.metadata, "x")
     with RunFolder.training(path, *description) as first, RunFolder.training(path, *description):
         with pytest.raises(InputError, match="taken over"):

@@ -12,11 +12,10 @@ import pytest
 from running import command, contents
 
 import crl_keras
-from crl_keras import command_line
 from crl_keras.errors import InputError, UnfamiliarFramesWarning
-from crl_keras.evaluation import results
 from crl_keras.evaluation.faults import Fault
-from crl_keras.run_folder import RunFolder, _digest
+from crl_keras.jobs import options, results
+from crl_keras.runs.run_folder import RunFolder, _digest
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +107,7 @@ def test_evaluate_repeats_the_metrics_and_leaves_the_model_alone(copy):
 
 
 def test_the_resolved_flags_give_the_same_settings_back(run_dir):
-    again = command_line.resolve([f"--flagfile={run_dir / 'flags.txt'}"])
+    again = options.resolve([f"--flagfile={run_dir / 'flags.txt'}"])
     assert again.flags == RunFolder(run_dir).record.flags
 
 
@@ -128,6 +127,7 @@ def test_names_stay_text_in_the_report(copy, dataset, tmp_path):
     metadata = folder / "metadata.json"
     metadata.write_text(metadata.read_text().replace("joint_1", "<script>$^$"))
     run = RunFolder(copy)
+    (copy / "calibration.json").unlink()
     results.write(run, run.pipeline(), type(dataset)(folder), copy)
     page = (copy / "report.html").read_text()
     assert "<script>" not in page

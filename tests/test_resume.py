@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from running import TINY, command, kill, outcome, start, train, wait_for, weights
 
 from crl_keras.errors import InputError
-from crl_keras.run_folder import RunFolder
-from crl_keras.training.checkpoints import Checkpoints, Progress
+from crl_keras.runs.history import Progress
+from crl_keras.runs.run_folder import RunFolder
+from crl_keras.training.checkpoints import Checkpoints
 
 # In the order in which a run reaches them.
 POINTS = [

@@ -5,9 +5,9 @@ import pytest
 import trimesh
 from running import built
 
-from crl_keras import command_line
 from crl_keras.errors import InputError
-from crl_keras.simulator import cameras, rasteriser, robots, scene
+from crl_keras.jobs import options
+from crl_keras.sources.simulator import cameras, rasteriser, robots, scene
 
 ARM = """<robot name="arm">
 <link name="base"><visual><geometry><cylinder length="0.2" radius="0.1"/></geometry></visual></link>
@@ -39,7 +39,7 @@ def test_a_robot_is_a_dataset_of_the_common_schema(tmp_path):
     def made(shape):
         (tmp_path / "arm.urdf").write_text(ARM.format(shape))
         flags = ["--regime=urdf", "--preset=smoke", f"--urdf={tmp_path}/arm.urdf"]
-        settings = command_line.resolve([*flags, f"--ranges={tmp_path}/r.csv"])
+        settings = options.resolve([*flags, f"--ranges={tmp_path}/r.csv"])
         return built(settings.dataset, settings.data, tmp_path, 1)
 
     (tmp_path / "r.csv").write_text("joint,low (deg),high (deg)\npitch,10,60")

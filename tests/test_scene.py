@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from crl_keras.images import to_grey
-from crl_keras.simulator import cameras, rasteriser, scene, tables
+from crl_keras.data.images import to_grey
+from crl_keras.sources.simulator import cameras, rasteriser, scene, tables
 
 
 def test_the_scene_is_the_benchmarks():

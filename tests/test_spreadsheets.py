@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from crl_keras.errors import InputError
-from crl_keras.recordings import labels, names, planning, spreadsheet
-from crl_keras.sources.recordings import exported
+from crl_keras.sources.recordings import exported, labels, names, planning, spreadsheet
 
 CLEAN = "frame,épaule,coude\n0,0.5,-1.25\n1,0.75,2\n"
 ANGLES = [[0.5, -1.25], [0.75, 2]]

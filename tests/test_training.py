@@ -10,11 +10,12 @@ import tensorflow as tf
 from running import TINY, command, contents, stored, train, trained, weights
 from tensorboard.backend.event_processing import event_accumulator
 
-from crl_keras import command_line
+from crl_keras.data import storage
 from crl_keras.errors import TrainingError
-from crl_keras.run_folder import RunFolder
+from crl_keras.jobs import options
+from crl_keras.runs.run_folder import RunFolder
 from crl_keras.settings import Schedule
-from crl_keras.training import inputs, optimizers, storage
+from crl_keras.training import inputs, optimizers
 
 
 def rewritten(dataset, folder, keep_joints):
@@ -132,7 +133,7 @@ def test_guided_learns_the_joints_and_owes_that_to_the_environments(tmp_path):
         tmp_path / "off", tmp_path / "data", *flags, "--environment_weight=0", "--side_weight=0"
     )
     assert off["test"]["mcc"] < 0.8
-    for phase in command_line.resolve(flags).phases:
+    for phase in options.resolve(flags).phases:
         logs = event_accumulator.EventAccumulator(str(tmp_path / "on/logs" / phase.name)).Reload()
         assert set(logs.Tags()["tensors"]) == {
             f"{phase.name}/{split}/{term}"

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crl_keras import losses
-from crl_keras.calibration import Calibrated
-from crl_keras.data import schema, stills
+from crl_keras.data import schema
+from crl_keras.inference.calibration import Calibrated
+from crl_keras.method import losses
 from crl_keras.settings import DataSettings
-from crl_keras.simulator import cameras, tables
+from crl_keras.sources.simulator import cameras, stills, tables
 from crl_keras.trust import familiarity, graph, verdicts
 
 PAIRED = stills.Paired(tables.TABLE_4, cameras.TWO_CAMERAS).metadata(DataSettings())
@@ -114,10 +114,12 @@ def test_intervals_cover_nine_in_ten_of_easy_frames_and_of_hard_ones(design):
 
 
 def test_either_measure_marks_a_frame_and_so_does_a_missing_number():
-    limits = familiarity.Limits.fit({"mismatch": np.zeros((50, 2, 2)), "residual": np.ones(50)})
+    usual = {"mismatch": np.zeros((50, 2, 2)), "residual": np.ones(50), "oddness": np.ones((50, 3))}
+    limits = familiarity.Limits.fit(usual)
     measured = {
         "mismatch": np.array([[0, 0.005], [0, 0.1], [0, 0], [0, 0]])[..., None].repeat(2, axis=-1),
         "residual": np.array([1.2, 1, 5, np.nan]),
+        "oddness": np.ones((4, 3)),
     }
     assert limits.exceeded(measured).tolist() == [False, True, True, True]
 

@@ -13,12 +13,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import tfds_builders
-from crl_keras import folders
+from crl_keras import files
 from crl_keras.data import schema
 from crl_keras.errors import InputError
-from crl_keras.settings import ELEMENTWISE
-
-REGIME = "own"
+from crl_keras.settings import ELEMENTWISE, OWN
 
 # The frames for which the presets' schedules were chosen, and the least share of those that is run.
 _USUAL_FRAMES, _SHORTEST = 130_000, 0.05
@@ -40,8 +38,8 @@ def check_name(name: str) -> None:
         raise InputError(f"{name} is one of the simulator's datasets. Choose another name.")
 
 
-def versions(data_dir: folders.Path, name: str) -> list[int]:
-    whole = filter(folders.has_dataset, folders.entries(data_dir / name))
+def versions(data_dir: files.Path, name: str) -> list[int]:
+    whole = filter(files.has_dataset, files.entries(data_dir / name))
     found = (re.fullmatch(r"([0-9]+)\.0\.0", path.name) for path in whole)
     return sorted(int(match[1]) for match in found if match)
 
@@ -57,7 +55,7 @@ def title(dataset: str) -> str:
     return name if version == "1" else f"{name}_v{version}"
 
 
-def find(data_dir: folders.Path, dataset: str) -> tuple[str, schema.Metadata]:
+def find(data_dir: files.Path, dataset: str) -> tuple[str, schema.Metadata]:
     """`NAME:VERSION`, which is the latest unless `dataset` gives one, and its description."""
     if not dataset:
         raise InputError("Name the dataset that `ingest` wrote with --dataset.")
@@ -82,7 +80,7 @@ def find(data_dir: folders.Path, dataset: str) -> tuple[str, schema.Metadata]:
 def choices(metadata: schema.Metadata) -> list[str]:
     """The flags that come before every flag file: what suits this kind of data."""
     return [
-        f"--regime={REGIME}",
+        f"--regime={OWN}",
         f"--design={metadata.design}",
         *["--method=directed"] * ("directions" in metadata.facts),
         *["--architecture=pretrained"] * (metadata.image_size[-1] == 3),

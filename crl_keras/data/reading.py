@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from crl_keras import folders
+from crl_keras import files
 from crl_keras.data import features, schema
 from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
@@ -27,11 +27,11 @@ class Dataset:
         records: The number of records in each split.
     """
 
-    def __init__(self, folder: folders.Path) -> None:
+    def __init__(self, folder: files.Path) -> None:
         self.folder = folder
         try:
             self.metadata = schema.Metadata.from_json(self._json("metadata.json"))
-            info = self._json(folders.DATASET_MARK)
+            info = self._json(files.DATASET_MARK)
             self._names = {info["name"], info.get("configName"), info["version"]}
             self.records = {
                 split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics, preprocessing
 
-from crl_keras.calibration import KernelRidge
+from crl_keras.method.kernel_ridge import KernelRidge
 
 
 def correlation_matrix(latent: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -8,13 +8,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from crl_keras import calibration, console
-from crl_keras.calibration import Affine, Calibrated, KernelRidge
 from crl_keras.data import reading, schema
 from crl_keras.data.schema import Columns
 from crl_keras.evaluation import metrics
-from crl_keras.history import History
-from crl_keras.pipeline import Batched, Pipeline
+from crl_keras.inference import calibration
+from crl_keras.inference.calibration import Affine, Calibrated
+from crl_keras.method.kernel_ridge import KernelRidge
+from crl_keras.method.pipeline import Batched, Pipeline
+from crl_keras.runs.history import History
+from crl_keras.runtime import console
 from crl_keras.trust.familiarity import Limits
 
 

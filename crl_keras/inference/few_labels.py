@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special, stats
 
-from crl_keras import calibration
-from crl_keras.calibration import Additive, Calibrated, Intervals
-from crl_keras.method.commands import correlations
-from crl_keras.recordings import names
+from crl_keras.data.commands import correlations
+from crl_keras.inference import calibration
+from crl_keras.inference.calibration import Additive, Calibrated, Intervals
+from crl_keras.sources.recordings import names
 
 # Ridge penalties for each labelled frame. The first leaves a term out.
 _PENALTIES = (1e6, 0.1, 0.003)

@@ -7,15 +7,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from crl_keras.data.images import at_most
 from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
-from crl_keras.images import at_most
-from crl_keras.recordings import labels
-from crl_keras.recordings.recording import Timeline
+from crl_keras.sources.recordings import labels, offsets, units
 from crl_keras.sources.recordings import log as logs
-from crl_keras.sources.recordings import offsets, units
 from crl_keras.sources.recordings.clocks import SLACK, Clock
 from crl_keras.sources.recordings.log import Log
+from crl_keras.sources.recordings.recording import Timeline
 
 # From a recording and some of its frames to their columns, among which is `active`.
 Measure = Callable[[Timeline, np.ndarray], Columns]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crl_keras.calibration import Calibrated
+from crl_keras.inference.calibration import Calibrated
 from crl_keras.report import page, pictures
 
 

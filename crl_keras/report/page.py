@@ -7,13 +7,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from crl_keras import command_line
 from crl_keras.data import reading
 from crl_keras.data.schema import Metadata
 from crl_keras.evaluation.protocol import Evaluation
-from crl_keras.pipeline import Pipeline
+from crl_keras.method.pipeline import Pipeline
 from crl_keras.report import figures, pictures
-from crl_keras.run_record import Record
+from crl_keras.runs.run_record import Record
+from crl_keras.settings import flag_files
 
 _STAGE_NAMES = {
     "features": "AE1's features",
@@ -94,5 +94,5 @@ def render(
         stages={**results.get("earlier_stages", {}), "latent": results},
         stage_names=_STAGE_NAMES,
         pictures=drawn,
-        flags=command_line.flag_file(record.flags),
+        flags=flag_files.flag_file(record.flags),
     )

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from crl_keras.data import reading, schema
-from crl_keras.images import evenly
-from crl_keras.pipeline import Pipeline
+from crl_keras.data.images import evenly
+from crl_keras.method.pipeline import Pipeline
 from crl_keras.report import figures
 from crl_keras.settings import MOVING
 

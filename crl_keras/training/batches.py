@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from crl_keras.data import commands
 from crl_keras.data.schema import Columns
-from crl_keras.training import inputs
-from crl_keras.training.storage import Table
+from crl_keras.data.storage import Table
 
 Augmentation = Callable[[np.random.Generator, int], Columns]
 
@@ -46,7 +46,7 @@ class Batches:
         self._table, self._seed, self._augmentation = table, seed, augmentation
         self._length = len(next(iter(table.values())))
         if clip > 1:
-            self._first, last = inputs.group_ends(table["group"])
+            self._first, last = commands.group_ends(table["group"])
             if window:
                 rows, group = np.arange(self._length), table["group"]
                 self._first = np.maximum(self._first[group], rows - window // 2)

@@ -13,29 +13,8 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 
-from crl_keras import folders
-
-
-@dataclasses.dataclass
-class Progress:
-    """What a phase has done, over all the commands that worked on it.
-
-    Attributes:
-        seconds: Spent in its loop, of which `input_seconds` waiting for batches.
-        validation: Each term's latest value on held-out batches.
-        watches: At intervals, the step and the terms' values.
-        snapshots: At each of those, the watched weights as one vector.
-    """
-
-    steps: int = 0
-    seconds: float = 0.0
-    input_seconds: float = 0.0
-    validation: dict[str, float] = dataclasses.field(default_factory=dict)
-    watches: list[tuple[int, dict[str, float]]] = dataclasses.field(default_factory=list)
-    snapshots: list[np.ndarray] = dataclasses.field(default_factory=list)
-
-    def timing(self) -> dict[str, float]:
-        return {"steps": self.steps, "seconds": self.seconds, "input_seconds": self.input_seconds}
+from crl_keras import files
+from crl_keras.runs.history import Progress
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +26,7 @@ class Checkpoints:
         before_writing: Fails if the folder is no longer this command's.
     """
 
-    folder: folders.Path
+    folder: files.Path
     seconds: float
     before_writing: Callable[[], None] = lambda: None
 
@@ -55,29 +34,29 @@ class Checkpoints:
         self.before_writing()
         log = dict(vars(progress))
         snapshots = log.pop("snapshots")
-        with folders.replacing(self.folder / f"{progress.steps:09}.npz") as scratch:
+        with files.replacing(self.folder / f"{progress.steps:09}.npz") as scratch:
             values = [variable.numpy() for variable in variables]
             np.savez(scratch, *values, log=json.dumps(log), snapshots=snapshots)
         for older in self._files()[:-2]:
-            folders.remove(older)
+            files.remove(older)
 
     def restore(self, variables: Sequence[keras.Variable]) -> Progress:
         """Sets the variables from the latest sound checkpoint, if there is one."""
-        folders.remove_leftovers(self.folder)
+        files.remove_leftovers(self.folder)
         for file in reversed(self._files()):
             try:
                 progress, values = _read(file.read_bytes(), variables)
             except (EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile):
                 print(f"{file} is damaged, so training goes on from before it.", file=sys.stderr)
-                folders.remove(file)
+                files.remove(file)
                 continue
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
             return progress
         return Progress()
 
-    def _files(self) -> list[folders.Path]:
-        return [f for f in folders.entries(self.folder) if re.fullmatch(r"[0-9]{9}\.npz", f.name)]
+    def _files(self) -> list[files.Path]:
+        return [f for f in files.entries(self.folder) if re.fullmatch(r"[0-9]{9}\.npz", f.name)]
 
 
 def _read(

@@ -15,10 +15,10 @@ import joblib
 import numpy as np
 import tensorflow as tf
 
-from crl_keras import console, interruption, threads
 from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError, TrainingError
-from crl_keras.networks.base import Tensors
+from crl_keras.method.networks.base import Tensors
+from crl_keras.runtime import console, interruption, threads
 from crl_keras.settings import Placement
 
 _DONE, _REFUSED = b"+", b"-"

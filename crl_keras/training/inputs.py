@@ -9,14 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from crl_keras import console, threads
-from crl_keras.data import reading
+from crl_keras.data import commands, reading, storage
 from crl_keras.data.schema import Columns
-from crl_keras.method import commands
-from crl_keras.networks.base import AE1
-from crl_keras.pipeline import Batched
+from crl_keras.method.networks.base import AE1
+from crl_keras.method.pipeline import Batched
+from crl_keras.runtime import console, threads
 from crl_keras.settings import MOVING, Knowledge
-from crl_keras.training import corruption, storage
+from crl_keras.training import corruption
 
 # The only columns that methods `paper` and `guided` read from disk.
 VISIBLE = ("views", "environment", "side")
@@ -115,15 +114,9 @@ def preparer(ae1: AE1, frames: int = 0) -> Batched:
     return Batched(lambda batch: ae1.prepare(batch["views"]), ae1.preparing_batch, xla)
 
 
-def group_ends(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first and the last row of each group, given each row's group in order."""
-    first = np.flatnonzero(np.diff(group, prepend=-1))
-    return first, np.append(first[1:], len(group)) - 1
-
-
 def _time(columns: Columns) -> np.ndarray:
     index, episode = columns["frame_index"], columns["record"]
-    start, end = (index[rows][episode] for rows in group_ends(episode))
+    start, end = (index[rows][episode] for rows in commands.group_ends(episode))
     return ((index - start) / np.maximum(end - start, 1)).astype(np.float32)
 
 
@@ -143,5 +136,5 @@ def _shuffled(columns: Columns) -> Columns:
     if "side" in columns:
         rows = random.permutation(len(columns["side"]))
     else:
-        rows = random.permutation(group_ends(columns["record"])[0])[columns["record"]]
+        rows = random.permutation(commands.group_ends(columns["record"])[0])[columns["record"]]
     return {name: columns[name][rows] for name in ("environment", "side") if name in columns}

@@ -13,12 +13,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from crl_keras import console, folders, interruption
+from crl_keras import files
 from crl_keras.errors import TrainingError
-from crl_keras.networks.base import Tensor, Tensors
+from crl_keras.method.networks.base import Tensor, Tensors
+from crl_keras.runs.history import Progress
+from crl_keras.runtime import console, interruption
 from crl_keras.settings import Phase
 from crl_keras.training.batches import Batches
-from crl_keras.training.checkpoints import Checkpoints, Progress
+from crl_keras.training.checkpoints import Checkpoints
 from crl_keras.training.cluster import Cluster
 from crl_keras.training.steps import Step, Terms
 
@@ -119,7 +121,7 @@ def _repeated(
 
 @contextlib.contextmanager
 def _logging(
-    phase: Phase, folder: folders.Path | None
+    phase: Phase, folder: files.Path | None
 ) -> Iterator[Callable[[str, int, dict[str, float]], None]]:
     """Yields a function that writes a split's terms at a step, for TensorBoard."""
     writer = tf.summary.create_file_writer(str(folder)) if folder else None
@@ -139,7 +141,7 @@ def _logging(
 def train(
     cluster: Cluster,
     lesson: Lesson,
-    log_dir: folders.Path | None = None,
+    log_dir: files.Path | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Progress:
     """Trains for one phase, or for what its `checkpoints` leave of it. Only the chief writes.
@@ -173,7 +175,7 @@ def train(
     if progress.steps == 0:
         watch({})
         if log_dir:
-            folders.remove(log_dir)
+            files.remove(log_dir)
     count, saved = 1, progress.seconds
     with (
         interruption.deferred() as asked_to_stop,

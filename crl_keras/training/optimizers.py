@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from crl_keras.networks.base import Tensor
+from crl_keras.method.networks.base import Tensor
 from crl_keras.settings import Schedule
 
 

@@ -10,33 +10,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from crl_keras import networks, scores
-from crl_keras.data import reading, schema
-from crl_keras.history import History
-from crl_keras.images import at_most
-from crl_keras.method import commands
-from crl_keras.networks import heads
-from crl_keras.networks.base import AE1, Tensors
-from crl_keras.pipeline import Batched
-from crl_keras.run_folder import RunFolder
+from crl_keras.data import commands, reading, schema, storage
+from crl_keras.data.images import at_most
+from crl_keras.method import active_block, contrasts, networks, precision, scores, terms
+from crl_keras.method.networks import heads
+from crl_keras.method.networks.base import AE1, AE2, Tensors
+from crl_keras.method.pipeline import Batched
+from crl_keras.runs.history import History, Progress
+from crl_keras.runs.run_folder import RunFolder
 from crl_keras.settings import ELEMENTWISE, PHASES, Settings
-from crl_keras.training import (
-    active_block,
-    contrasts,
-    corruption,
-    feasibility,
-    headings,
-    inputs,
-    loop,
-    precision,
-    storage,
-    terms,
-)
+from crl_keras.training import corruption, directions, inputs, loop, sizes
 from crl_keras.training.batches import Augmentation, Batches
-from crl_keras.training.checkpoints import Checkpoints, Progress
+from crl_keras.training.checkpoints import Checkpoints
 from crl_keras.training.cluster import Cluster
 from crl_keras.training.steps import Terms
-from crl_keras.trust import assessment
 
 # A table for each of `train` and `validation`.
 Tables = dict[str, storage.Table]
@@ -51,6 +38,7 @@ _DESCRIBED = 8000
 class Trainer:
     """Trains the stages that `folder` does not hold yet, and saves each as it finishes.
 
+    `assess` gives the findings that are saved with AE2.
     `encoded` keeps the last AE1's features, so that runs which share that AE1 read no image again.
     """
 
@@ -60,10 +48,11 @@ class Trainer:
         dataset: reading.Dataset,
         folder: RunFolder,
         cluster: Cluster,
+        assess: Callable[[AE2, Tables, schema.Metadata], dict[str, Any]],
         encoded: dict[str, Tables] | None = None,
     ) -> None:
         self._settings, self._dataset, self._metadata = settings, dataset, dataset.metadata
-        self._folder, self._cluster = folder, cluster
+        self._folder, self._cluster, self._assess = folder, cluster, assess
         self._encoded = {} if encoded is None else encoded
         self._phases = {phase.name: phase for phase in settings.phases}
         self._progress: dict[str, Progress] = {}
@@ -87,10 +76,10 @@ class Trainer:
         frames = {split: inputs.Frames(self._dataset, split, knowledge) for split in _SPLITS}
 
         def make() -> AE1:
-            sizes, metadata = self._settings.networks, self._metadata
-            head = heads.head(metadata, sizes) if self._settings.has_head else None
+            shapes, metadata = self._settings.networks, self._metadata
+            head = heads.head(metadata, shapes) if self._settings.has_head else None
             trunk_dir = self._settings.placement.trunk_dir
-            return networks.new_ae1(sizes, metadata.image_shape, head, trunk_dir)
+            return networks.new_ae1(shapes, metadata.image_shape, head, trunk_dir)
 
         def encode(batch: Tensors) -> Tensors:
             found = ae1.watch(batch)
@@ -141,10 +130,10 @@ class Trainer:
     def _from_directions(self, frames: inputs.Frames, guess: bool) -> tuple[np.ndarray, np.ndarray]:
         """The commands of one-joint episodes, and which are unknown even after a `guess`."""
         labels, count = frames.labels, len(self._metadata.contrasts)
-        first, joint = inputs.group_ends(labels["group"])[0], labels["contrast"]
+        first, joint = commands.group_ends(labels["group"])[0], labels["contrast"]
         direction = labels.get("direction", np.zeros_like(joint))[first]
         if guess:
-            direction = headings.guess(self._dataset, frames.sample, joint[first], direction)
+            direction = directions.guess(self._dataset, frames.sample, joint[first], direction)
         direction, elapsed = direction[labels["group"]], np.diff(labels["time"], prepend=0)
         elapsed[first] = np.nan
         unknown = np.eye(count, dtype=bool)[joint] & (direction == 0)[:, None]
@@ -197,15 +186,15 @@ class Trainer:
         return ldr, {split: table | scored[split] for split, table in tables.items()}
 
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
-        sizes = self._settings.networks
+        shapes = self._settings.networks
         findings: dict[str, Any] = {}
         logits = tables["train"]["logits"][:_SAMPLE]
-        active_size = feasibility.known_active_size(self._settings, self._metadata)
+        active_size = sizes.known_active_size(self._settings, self._metadata)
         if active_size is None:
             findings["unexplained_by_size"] = active_block.unexplained(logits)
             active_size = active_block.size(findings["unexplained_by_size"])
-            feasibility.check_latent_size(self._settings, active_size)
-        latent_size = sizes.latent_size or active_size
+            sizes.check_latent_size(self._settings, active_size)
+        latent_size = shapes.latent_size or active_size
 
         # Under Eq. 9 the logits are left as they are: a latent equal to them has J_g^T d^i = e_i.
         guess = np.asarray
@@ -215,14 +204,14 @@ class Trainer:
 
         features = tables["train"]["features"][:_SAMPLE]
         ae2 = self._network(
-            "ae2", lambda: self._architecture.ae2(sizes, features, latent_size, active_size)
+            "ae2", lambda: self._architecture.ae2(shapes, features, latent_size, active_size)
         )
         stage_terms, history = functools.partial(terms.AE2Terms, ldr, ae2), History()
         for name, phase in self._phases.items():
             if phase.stage == "ae2":
                 done = self._fit(name, ae2, stage_terms, tables, watched=ae2.encoder.weights)
                 history.add(name, done.watches, done.snapshots)
-        self._save("ae2", ae2, findings | assessment.assess(ae2, tables, self._metadata), history)
+        self._save("ae2", ae2, findings | self._assess(ae2, tables, self._metadata), history)
 
     def _save(
         self,
@@ -254,7 +243,7 @@ class Trainer:
     ) -> Progress:
         """Runs the phase of that name, on those `variables` or else on all of the network's."""
         phase = self._phases[name]
-        size, schedule = feasibility.poses_a_step(phase, self._metadata), phase.schedule
+        size, schedule = sizes.poses_a_step(phase, self._metadata), phase.schedule
         drawing = (size, (self._settings.seed, zlib.crc32(name.encode())), augmentation)
         focused_from = schedule.steps - round(schedule.focus * schedule.steps)
         lesson = loop.Lesson(

@@ -15,8 +15,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from crl_keras import losses
-from crl_keras.networks.base import Tensor, Tensors
+from crl_keras.method import losses
+from crl_keras.method.networks.base import Tensor, Tensors
 from crl_keras.settings import Phase, Schedule
 from crl_keras.training import optimizers
 from crl_keras.training.cluster import Cluster

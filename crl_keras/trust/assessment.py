@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from crl_keras import scores
 from crl_keras.data.schema import Metadata
-from crl_keras.networks.base import AE2, Tensors
-from crl_keras.pipeline import Batched, through_ae2
-from crl_keras.training.storage import Table
+from crl_keras.data.storage import Table
+from crl_keras.method import scores
+from crl_keras.method.networks.base import AE2, Tensors
+from crl_keras.method.pipeline import Batched, through_ae2
 from crl_keras.trust import familiarity, flattery, graph, verdicts
 
 _MATRIX_POSES = 2000

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from crl_keras.method import commands
-from crl_keras.training.storage import Table
+from crl_keras.data import commands
+from crl_keras.data.storage import Table
 
 
 def variance(train: Table, held_out: Table) -> list[float]:

@@ -6,7 +6,7 @@ import collections
 
 import numpy as np
 
-from crl_keras.images import CHANGE
+from crl_keras.data.images import CHANGE
 
 # A view is frozen while no pixel has changed by the first, in grey levels, and the second share of
 # another view's pixels have changed by `CHANGE`.

@@ -7,11 +7,11 @@ import dataclasses
 import numpy as np
 from scipy import stats
 
+from crl_keras.data import commands
 from crl_keras.data.schema import Metadata
-from crl_keras.method import commands
+from crl_keras.data.storage import Table
+from crl_keras.method import contrasts
 from crl_keras.settings import ELEMENTWISE
-from crl_keras.training import contrasts, inputs
-from crl_keras.training.storage import Table
 
 # Below these a coordinate has failed.
 _NO_SIGNAL = {"paired": 0.6, "unpaired": 0.6, "video": 0.6, "commands": 0.3}
@@ -61,7 +61,7 @@ def _separations(table: Table, metadata: Metadata) -> tuple[np.ndarray, np.ndarr
     count = len(metadata.contrasts)
     if metadata.design == "video":
         # An episode's halves say nothing here, since the model itself puts them in order.
-        first, last = inputs.group_ends(table["group"])
+        first, last = commands.group_ends(table["group"])
         moves, contrast = (
             np.abs(table["active"][last] - table["active"][first]),
             table["contrast"][first],

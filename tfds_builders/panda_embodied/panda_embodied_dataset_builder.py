@@ -1,6 +1,6 @@
 """The `panda_embodied` dataset."""
 
-from crl_keras.data import builder, simulated
+from crl_keras.sources.simulator import builder, simulated
 
 
 class Builder(builder.PandaBuilder):

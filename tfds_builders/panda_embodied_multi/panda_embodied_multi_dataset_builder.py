@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from crl_keras.data import builder, simulated
+from crl_keras.sources.simulator import builder, simulated
 
 
 class Builder(builder.PandaBuilder):

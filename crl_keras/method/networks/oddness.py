@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from crl_keras.losses import Tensor
+from crl_keras.method.losses import Tensor
 
 # The directions along which each view best foretells the others, and the share of the mean
 # variance that is added to every direction's.

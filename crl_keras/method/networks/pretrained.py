@@ -17,11 +17,11 @@ import safetensors.numpy
 from keras import layers, ops
 
 from crl_keras.method.networks import weights
+from crl_keras.method.networks.background import Exposure
+from crl_keras.method.networks.base import AE1, Tensor, Tensors
+from crl_keras.method.networks.compact import ae2, ldr
+from crl_keras.method.networks.sparse import FREQUENCIES, stack
 from crl_keras.method.networks.trunk import CHANNELS, STRIDE, Trunk
-from crl_keras.networks.background import Exposure
-from crl_keras.networks.base import AE1, Tensor, Tensors
-from crl_keras.networks.compact import ae2, ldr
-from crl_keras.networks.sparse import FREQUENCIES, stack
 from crl_keras.settings import NetworkSettings
 
 __all__ = ["ae1", "ae2", "ldr"]

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from crl_keras.losses import Tensor
+from crl_keras.method.losses import Tensor
 
 STRIDE, CHANNELS = 16, 112
 _MEAN, _SPREAD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], "f")

@@ -6,7 +6,7 @@ import hashlib
 import pathlib
 import sys
 
-from crl_keras import folders
+from crl_keras import files
 from crl_keras.errors import InputError
 
 # MobileNetV3 (Howard et al., 2019), trained on ImageNet by Ross Wightman for timm; Apache 2.0.
@@ -38,7 +38,7 @@ def _downloaded() -> pathlib.Path:
 
 def read(folder: str) -> bytes:
     """The safetensors file in `folder`, or else the one in Hugging Face's cache."""
-    place = folders.path(folder) if folder else _downloaded()
+    place = files.path(folder) if folder else _downloaded()
     file = place if place.is_file() else place / FILE
     if not file.is_file():
         raise InputError(f"There is no file {file}. {_REMEDY}")

@@ -1,1 +1,1 @@
-"""Recordings of an arm that moves freely, with a log of its commands."""
+"""Users' own files: video, pictures, arrays, bags and tables. Nothing here imports PyBullet."""

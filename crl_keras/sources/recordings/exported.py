@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from crl_keras.errors import InputError
-from crl_keras.recordings import footage, names, spreadsheet
-from crl_keras.recordings.spreadsheet import Sheet
-from crl_keras.sources.recordings import clocks, log, units
+from crl_keras.sources.recordings import clocks, footage, log, names, spreadsheet, units
 from crl_keras.sources.recordings.clocks import Clock
 from crl_keras.sources.recordings.log import MEASURED, POSITION, VELOCITY, Log
+from crl_keras.sources.recordings.spreadsheet import Sheet
 
 _FRAME = re.compile("frame(?:[ _]?(?:index|number|no|#))?", re.I)
 _TIME = re.compile(

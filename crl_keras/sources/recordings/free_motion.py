@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crl_keras.recordings import planning
-from crl_keras.recordings.sources.folder import LOG
+from crl_keras.sources.recordings import planning
+from crl_keras.sources.recordings.layouts.folder import LOG
 from crl_keras.sources.walks import Gait
 
 POSES = "poses.csv"

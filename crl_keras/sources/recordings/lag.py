@@ -13,16 +13,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from scipy import linalg, ndimage
 
-from crl_keras import console
+from crl_keras.data.commands import correlations
+from crl_keras.data.images import at_most
 from crl_keras.data.schema import Crop
 from crl_keras.errors import InputError
-from crl_keras.images import at_most
-from crl_keras.method.commands import correlations
-from crl_keras.recordings import names
-from crl_keras.recordings.recording import Timeline
-from crl_keras.sources.recordings import offsets, stretches
+from crl_keras.runtime import console
+from crl_keras.sources.recordings import names, offsets, stretches
 from crl_keras.sources.recordings.clocks import Clock
 from crl_keras.sources.recordings.logs import Steps
+from crl_keras.sources.recordings.recording import Timeline
 
 # All in kept frames, of which there are about ten a second: those that the map is fitted to, the
 # most that are looked at in each of many episodes, the length of a move, and the range of lags.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crl_keras.errors import InputError
-from crl_keras.recordings import names
+from crl_keras.sources.recordings import names
 from crl_keras.sources.recordings.clocks import Clock
 
 # What may be asked of a log: the angles that were measured, or either kind of command.

@@ -9,12 +9,11 @@ import numpy as np
 
 from crl_keras.data.schema import MOST_ENVIRONMENTS
 from crl_keras.errors import InputError
-from crl_keras.recordings import names
-from crl_keras.recordings.recording import Timeline
-from crl_keras.recordings.sources.base import Source
-from crl_keras.sources.recordings import offsets, units
+from crl_keras.sources.recordings import names, offsets, units
 from crl_keras.sources.recordings.clocks import SLACK, Clock
+from crl_keras.sources.recordings.layouts.base import Source
 from crl_keras.sources.recordings.log import POSITION, Log, chosen
+from crl_keras.sources.recordings.recording import Timeline
 
 _BITS = 14
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from crl_keras.errors import InputError
-from crl_keras.recordings.recording import Timeline
 from crl_keras.sources.recordings.clocks import SLACK, Clock
+from crl_keras.sources.recordings.recording import Timeline
 
 # From some offsets to how badly the motion agrees at each: the sum over joints of log(1 - R^2).
 Misfit = Callable[[np.ndarray], np.ndarray]

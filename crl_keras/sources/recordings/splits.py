@@ -13,11 +13,10 @@ from typing import IO, Any
 import numpy as np
 
 from crl_keras.data import schema
+from crl_keras.data.images import fingerprint
 from crl_keras.errors import InputError
-from crl_keras.images import fingerprint
-from crl_keras.recordings import diagnosis
-from crl_keras.recordings.records import Record
-from crl_keras.sources.recordings import preview
+from crl_keras.sources.recordings import diagnosis, preview
+from crl_keras.sources.recordings.records import Record
 
 # One record in ten of each class is held out, up to this many.
 _HELD_OUT = 100

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from crl_keras.data import schema
-from crl_keras.recordings import streaming
-from crl_keras.recordings.experiment import Episode
-from crl_keras.recordings.recording import Timeline
+from crl_keras.sources.recordings import streaming
+from crl_keras.sources.recordings.experiment import Episode
 from crl_keras.sources.recordings.logs import Steps
+from crl_keras.sources.recordings.recording import Timeline
 
 # Frames a second that are kept. Those in between are so like them that they would only cost time.
 _RATE = 10

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crl_keras.recordings import labels, planning, spreadsheet
-from crl_keras.recordings.recording import Timeline
+from crl_keras.sources.recordings import labels, planning, spreadsheet
 from crl_keras.sources.recordings.preview import side_by_side
+from crl_keras.sources.recordings.recording import Timeline
 
 TABLE = "angles.csv"
 # Small frames are enlarged to this height, so that a protractor can be laid on them.

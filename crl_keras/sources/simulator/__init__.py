@@ -1,1 +1,1 @@
-"""Regimes of the simulator."""
+"""The benchmark scene, the poses it is put in, and two ways to draw it."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from crl_keras.data import regime, schema
+from crl_keras.data import schema
 from crl_keras.settings import MOST_FRAMES, DataSettings
-from crl_keras.simulator import tables
-from crl_keras.simulator.cameras import Camera
+from crl_keras.sources.simulator import regime, tables
+from crl_keras.sources.simulator.cameras import Camera
 from crl_keras.sources.walks import Gait
 
 _GAIT = Gait(holds=(4, 15), fastest=0.225)

@@ -1,0 +1,67 @@
+"""What all commands share. Nothing here imports TensorFlow, so --help answers at once."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from crl_keras import runtime
+from crl_keras.errors import InputError, TrainingError
+from crl_keras.runtime import interruption
+from crl_keras.settings import flag_files
+
+if TYPE_CHECKING:
+    from crl_keras.inference.estimator import Estimator
+    from crl_keras.runs.run_folder import RunFolder
+
+
+def borrow(values: flags.FlagValues, *names: str) -> flags.FlagValues:
+    """Gives another command those flags of `train`."""
+    training = flag_files.training_flags()
+    for name in names:
+        values[name] = training[name]
+    return values
+
+
+def typed(values: flags.FlagValues, names: Sequence[str]) -> list[str]:
+    """Those of the flags that were given, as arguments."""
+    return [f"--{name}={values[name].value}" for name in names if values[name].present]
+
+
+def require(values: flags.FlagValues, *names: str) -> None:
+    for name in names:
+        if not values[name].value:
+            raise InputError(f"--{name} is needed. {values[name].help}")
+
+
+def run(main: Callable[[Sequence[str]], None], usage: str | None, values: flags.FlagValues) -> None:
+    """Runs an entry point. An error that the user can fix ends it with one line and status 1."""
+    if {"-h", "--help", "--helpfull"} & set(sys.argv[1:]):
+        print(usage)
+        for name in values:
+            default = values[name].default_as_str if name in {*flag_files.LAYERS, "seed"} else ""
+            print(f"  --{name}: {values[name].help}", default and f"Default: {default}.")
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names are printed, and their terminal may lack the letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    interruption.treat_sigterm_as_interrupt()
+    try:
+        main(sys.argv[1:])
+    except (InputError, TrainingError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt as stop:
+        print("\nInterrupted. Repeat the command to go on.", file=sys.stderr)
+        sys.exit(getattr(stop, "status", 130))
+
+
+def estimator(folder: RunFolder, calibrated: bool = True) -> Estimator:
+    """Starts TensorFlow as the run needs it."""
+    runtime.start(folder.record.flags)
+    from crl_keras.inference.estimator import Estimator
+
+    return Estimator(folder, calibrated)

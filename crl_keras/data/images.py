@@ -1,0 +1,118 @@
+"""Measures of pictures, and the images that networks take: uint8 (N, cameras, H, W, channels)."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from crl_keras.data.schema import Crop, Metadata
+from crl_keras.errors import InputError
+
+GREY_WEIGHTS = (0.299, 0.587, 0.114)
+# Grey levels by which a pixel must change for noise and compression not to explain it.
+CHANGE = 16
+
+
+def to_grey(colour: np.ndarray) -> np.ndarray:
+    """uint8 (..., 3) RGB to uint8 (..., 1)."""
+    return np.round(colour @ np.array(GREY_WEIGHTS)).astype(np.uint8)[..., None]
+
+
+def coarse(views: np.ndarray, side: int = 128) -> np.ndarray:
+    """A quick look at (..., H, W, 1 or 3) views: grey or green, and about `side` pixels across."""
+    step = max(round(max(views.shape[-3:-1]) / side), 1)
+    return views[..., ::step, ::step, views.shape[-1] // 2]
+
+
+def gain(views: np.ndarray, usual: np.ndarray, step: int = 4) -> np.ndarray:
+    """How much brighter (..., H, W) views are than `usual`, whatever is in front: (..., 1, 1)."""
+    ratios = (views[..., ::step, ::step] + 1.0) / (usual[..., ::step, ::step] + 1)
+    return np.median(ratios, axis=(-2, -1), keepdims=True)
+
+
+def fingerprint(first_views: np.ndarray) -> int:
+    """Tells a recording by the views of its first frame."""
+    return zlib.crc32(np.ascontiguousarray(first_views))
+
+
+def evenly(count: int, wanted: int) -> np.ndarray:
+    """The places of so many of `count` frames, from the first to the last."""
+    return np.linspace(0, count - 1, wanted).round().astype(np.int32)
+
+
+def at_most(count: int, most: int) -> np.ndarray:
+    """The same, but never one frame twice."""
+    return evenly(count, min(count, most))
+
+
+def _array(images: object, wanted: str) -> np.ndarray:
+    try:
+        array = np.asarray(images)
+    except ValueError as error:
+        raise InputError(f"Images must all have one shape, {wanted}.") from error
+    if array.dtype != np.uint8:
+        raise InputError(f"Images must be uint8, from 0 to 255; got {array.dtype}.")
+    return array
+
+
+class Given:
+    """A caller's images, once they are known to suit a model.
+
+    They have the shape at which the cameras recorded, or else are the model's own cropped views.
+    """
+
+    def __init__(self, images: object, metadata: Metadata) -> None:
+        self._size, recorded = metadata.image_size[:2], metadata.recorded
+        self._channels = metadata.image_size[2]
+        count, height, width = len(recorded), recorded[0].height, recorded[0].width
+        wanted = (
+            f"(N, {count}, {height}, {width}, 1 or 3), that is (poses, cameras, H, W, channels)"
+        )
+        if len({(crop.height, crop.width) for crop in recorded}) > 1:
+            wanted = "(N, H, W, 1 or 3), in a dictionary with an array for each camera"
+        if isinstance(images, Mapping):
+            if set(images) != set(metadata.cameras):
+                raise InputError(
+                    f"Images are needed for the cameras {', '.join(metadata.cameras)}."
+                )
+            self._cameras = [_array(images[name], wanted) for name in metadata.cameras]
+            got: object = [array.shape for array in self._cameras]
+        else:
+            array = _array(images, wanted)
+            self._cameras, got = list(array.swapaxes(0, 1)) if array.ndim == 5 else [], array.shape
+        fault = InputError(f"Images must have shape {wanted}; got {got}.")
+        if len(self._cameras) != count or len({array.shape[:1] for array in self._cameras}) > 1:
+            raise fault
+        self._crops = []
+        for array, crop in zip(self._cameras, recorded, strict=True):
+            if array.ndim != 4 or array.shape[3] not in {1, 3}:
+                raise fault
+            if array.shape[1:3] == self._size != (crop.height, crop.width):
+                crop = Crop.whole(self._size[0], self._size[1], crop.channels)
+            elif not (
+                crop.fits(*array.shape[1:3]) if metadata.crops else array.shape[1:3] == self._size
+            ):
+                raise fault
+            if array.shape[3] < min(crop.channels, self._channels):
+                raise InputError("This model was trained in colour, so its images must be RGB.")
+            self._crops.append(crop)
+
+    def __len__(self) -> int:
+        return len(self._cameras[0])
+
+    def views(self, start: int, end: int) -> np.ndarray:
+        """Those poses as the networks take them. With none, a blank one gives results a shape."""
+        count, shape = max(min(end, len(self)) - start, 1), (*self._size, self._channels)
+        views = np.zeros((count, len(self._crops), *shape), np.uint8)
+        for camera, (array, crop) in enumerate(zip(self._cameras, self._crops, strict=True)):
+            if array.shape[1:] == shape and crop.is_whole:
+                views[: len(array[start:end]), camera] = array[start:end]
+                continue
+            # Imported here so that views of the right shape do not wait for Numba.
+            from crl_keras.data import framing
+
+            for frame, view in zip(array[start:end], views[:, camera], strict=False):
+                framing.apply(frame, crop, view)
+        return views

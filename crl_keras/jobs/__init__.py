@@ -1,0 +1,1 @@
+"""Whole runs from data to report, the catalogue of `reproduce`, and the baselines."""

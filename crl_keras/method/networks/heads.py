@@ -1,0 +1,145 @@
+"""Heads on AE1's features, one for each design of experiment.
+
+Each takes (N, features) to one estimate for each contrast, (N, K). Training a head makes AE1 keep
+what the interventions change, however few pixels that covers.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from crl_keras.data.schema import Metadata
+from crl_keras.method.networks.base import Tensor
+from crl_keras.settings import MOVING, NetworkSettings
+
+_CODE_SIZE = 8
+_SINKHORN_STEPS, _SINKHORN_GAIN = 10, 4.0
+
+
+class Head(layers.Layer):
+    def __init__(self, contrasts: int, name: str = "head", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        self.contrasts = contrasts
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "contrasts": self.contrasts}
+
+
+@keras.saving.register_keras_serializable("crl_keras")
+class PairHead(Head):
+    """Predicts a pose's environment from one scalar for each pair of interventions.
+
+    The scalar is the log-ratio of the pair's two sides, which for a hard intervention depends on
+    its joint alone. How likely the pair is as a whole depends on the joint's parents too, so that
+    is a network of all the scalars. It must be ample: where a weak one cannot follow the causal
+    mechanisms, training bends the scalars away from the joints to make up for it.
+    """
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.scalars = layers.Dense(self.contrasts, name="scalars_output")
+        self.pair = keras.Sequential(
+            [
+                keras.Input((self.contrasts,)),
+                layers.Dense(128, activation="silu", name="pair_input"),
+                layers.Dense(128, activation="silu"),
+                layers.Dense(self.contrasts, kernel_initializer="zeros", name="pair_output"),
+            ],
+            name="pair",
+        )
+        self.slope = self.add_weight(shape=(self.contrasts,), initializer="zeros", name="slope")
+        self.scalars.build(input_shape)
+
+    def call(self, features: Tensor) -> Tensor:
+        """log q / q-bar."""
+        return 2 * self.scalars(features)
+
+    def classify(self, features: Tensor) -> Tensor:
+        """Each pair's two sides against the observational data: logits (N, K, 2)."""
+        half = self.scalars(features)
+        pair = self.pair(half) + self.slope * half
+        return ops.stack([pair + half, pair - half], axis=-1)
+
+
+@keras.saving.register_keras_serializable("crl_keras")
+class UnpairedHead(Head):
+    """Predicts a pose's environment. It assumes nothing about the size of the block."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.logits = layers.Dense(self.contrasts, name="logits_output")
+        self.logits.build(input_shape)
+
+    def call(self, features: Tensor) -> Tensor:
+        """log q^(k) / p."""
+        return self.logits(features)
+
+    def classify(self, features: Tensor) -> Tensor:
+        """The same, as logits (N, K, 1)."""
+        return self.logits(features)[..., None]
+
+
+@keras.saving.register_keras_serializable("crl_keras")
+class MotionHead(Head):
+    """Gives each environment a code that moves in its episodes, and is still in most others.
+
+    Nothing says which way an episode goes, so a scalar could fold back on itself and still move
+    in each. A code has spare dimensions in which to unfold; its scalar is its main axis.
+
+    Args:
+        moving: How many joints an episode drives, 1 or 2. Which ones is never given.
+    """
+
+    def __init__(self, contrasts: int, moving: int, **kwargs: Any) -> None:
+        super().__init__(contrasts, **kwargs)
+        self.moving = moving
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "moving": self.moving}
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        count, small = self.contrasts, keras.initializers.RandomNormal(stddev=0.03)
+        self.code = layers.Dense(count * _CODE_SIZE, kernel_initializer=small, name="code_output")
+        self.code.build(input_shape)
+        # Vectors, because the optimiser decays and orthogonalises matrices.
+        self.directions = self.add_weight(
+            shape=(count * _CODE_SIZE,), initializer="random_normal", name="directions"
+        )
+        self.affinity = self.add_weight(shape=(count**2,), initializer="zeros", name="affinity")
+
+    def call(self, features: Tensor) -> Tensor:
+        return ops.sum(self.codes(features) * self.axes(), axis=-1)
+
+    def codes(self, features: Tensor) -> Tensor:
+        """(N, K, size)."""
+        return ops.reshape(self.code(features), (-1, self.contrasts, _CODE_SIZE))
+
+    def axes(self) -> Tensor:
+        """Unit vectors, (K, size)."""
+        return ops.normalize(ops.reshape(self.directions, (self.contrasts, _CODE_SIZE)))
+
+    def incidence(self) -> Tensor:
+        """(environments, codes): how far each code is to move in each environment, from 0 to 1.
+
+        With two moving joints, each code takes a second environment too. That is a learned soft
+        permutation, which keeps two codes from settling on one joint.
+        """
+        own = ops.eye(self.contrasts)
+        if self.moving == 1:
+            return own
+        affinity = ops.reshape(self.affinity, own.shape)
+        second = ops.exp(ops.clip(_SINKHORN_GAIN * affinity, -15, 15)) * (1 - own)
+        for _ in range(_SINKHORN_STEPS):
+            second /= ops.sum(second, axis=0, keepdims=True)
+            second /= ops.sum(second, axis=1, keepdims=True)
+            # Two codes that took each other's environment would both follow the joint they share.
+            second /= ops.maximum(second + ops.transpose(second), 1.0)
+        return own + second
+
+
+def head(metadata: Metadata, settings: NetworkSettings) -> Head:
+    count = len(metadata.contrasts)
+    if metadata.design in MOVING:
+        return MotionHead(count, settings.moving_joints)
+    return PairHead(count) if metadata.design == "paired" else UnpairedHead(count)

@@ -1,1 +1,0 @@
-"""Users' own files: video, pictures, arrays and tables. Nothing here imports PyBullet."""

@@ -1,0 +1,234 @@
+"""Writes a source's episodes as a TFDS dataset of the common schema."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import math
+import pathlib
+import shutil
+import tempfile
+import warnings
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+
+from crl_keras import files, runtime
+from crl_keras.data import ingested, schema
+from crl_keras.data.images import at_most
+from crl_keras.errors import InputError
+from crl_keras.runtime import console, threads
+from crl_keras.settings import MOVING
+from crl_keras.sources.recordings import cropping, lag, names, preview, records, stretches
+from crl_keras.sources.recordings.experiment import Episode, Experiment
+from crl_keras.sources.recordings.layouts.base import Source
+from crl_keras.sources.recordings.logs import Commands, Steps
+from crl_keras.sources.recordings.recording import Timeline
+from crl_keras.sources.recordings.records import Record
+from crl_keras.sources.recordings.splits import Splits
+
+MOST_CAMERAS = 16
+# With fewer episodes than this, starting other processes takes longer than it saves.
+_FEWEST_FOR_WORKERS = 100
+# The most pixels on a view's side, and its channels. Video is for the pretrained trunk.
+_VIDEO_VIEW, _STILL_VIEW = (256, 3), (128, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `ingest` of these names. `joints` is how many there should be, or 0."""
+
+    cameras: Sequence[str]
+    crop: Sequence[str]
+    size: int | None
+    frames: int
+    joints: int
+    workers: int
+
+
+def _timelines(
+    source: Source, indices: Sequence[int], cameras: Sequence[str]
+) -> Iterator[Timeline]:
+    return (recording.select(cameras).timeline() for recording in source.recordings(indices))
+
+
+def _describe(source: Source, experiment: Experiment, options: Options) -> schema.Metadata:
+    indices = [episode.index for episode in experiment.episodes]
+    places = at_most(len(indices), cropping.SURVEYED)
+    surveyed = [indices[place] for place in places]
+    # Every camera of any of these, so that an episode that lacks one is named.
+    found = {names.key(c): c for r in source.recordings(surveyed) for c in r.cameras}
+    cameras = tuple(options.cameras or found.values())
+    if len(cameras) > MOST_CAMERAS:
+        raise InputError(f"The limit is {MOST_CAMERAS} cameras. Choose some with --cameras.")
+    # A staged episode starts from a pose of its own. A logged one passes through many.
+    looks = (
+        math.ceil(3 * cropping.SURVEYED / len(surveyed)) if experiment.design == "commands" else 1
+    )
+    sample = (
+        frames
+        for timeline in _timelines(source, surveyed, cameras)
+        for frames in timeline.frames(at_most(len(timeline), looks))
+    )
+    most, channels = _VIDEO_VIEW if experiment.design in MOVING else _STILL_VIEW
+    crops, size = cropping.choose(sample, options.crop, options.size or most)
+    contrasts = tuple(name for name in experiment.environments if name != schema.OBSERVATIONAL)
+    return schema.Metadata(
+        grouping="episode" if experiment.design == "video" else "none",
+        cameras=cameras,
+        image_size=(*size, channels),
+        environments=experiment.environments,
+        paired=contrasts if experiment.design == "paired" else (),
+        joints=contrasts,
+        block=contrasts,
+        optional_columns=("direction",) * any(episode.direction for episode in experiment.episodes),
+        crops=crops,
+        notes=(*experiment.notes, *source.notes()),
+    )
+
+
+def _with_commands(
+    metadata: schema.Metadata, source: Source, experiment: Experiment, commands: Commands
+) -> tuple[schema.Metadata, dict[Episode, Steps]]:
+    def footage(places: Sequence[int]) -> Iterator[Timeline]:
+        return _timelines(source, [experiment.episodes[p].index for p in places], metadata.cameras)
+
+    found = lag.match(footage, commands.steps, metadata.crops)
+    return dataclasses.replace(
+        metadata,
+        grouping="log",
+        joints=commands.joints,
+        block=commands.joints,
+        optional_columns=("commands",),
+        notes=(*metadata.notes, *commands.notes, *found.notes),
+        lag=found.lag,
+        distances=commands.distances,
+    ), {e: steps for e, steps in zip(experiment.episodes, found.steps, strict=True) if steps}
+
+
+def _staged(
+    source: Source, experiment: Experiment, metadata: schema.Metadata, options: Options
+) -> Generator[Record]:
+    episodes = experiment.episodes
+    recordings = source.recordings([episode.index for episode in episodes])
+    jobs = (
+        joblib.delayed(records.make)(
+            episode, found.select(metadata.cameras), metadata, options.frames
+        )
+        for episode, found in zip(episodes, recordings, strict=True)
+    )
+    backend = "loky" if len(episodes) >= _FEWEST_FOR_WORKERS else "threading"
+    workers = joblib.Parallel(
+        options.workers or -1, backend, return_as="generator", max_nbytes=None
+    )
+    # Started now, so that the workers decode while TensorFlow loads.
+    made = workers(jobs)
+
+    def each() -> Generator[Record]:
+        with (
+            contextlib.closing(made),
+            console.progress("Ingesting", len(episodes), "episodes") as bar,
+        ):
+            for found in made:
+                yield from found
+                bar.update()
+
+    return each()
+
+
+def _logged(
+    source: Source, metadata: schema.Metadata, logs: dict[Episode, Steps]
+) -> Generator[Record]:
+    timelines = _timelines(source, [episode.index for episode in logs], metadata.cameras)
+
+    def parts() -> Iterator[stretches.Part]:
+        for done, (episode, timeline) in enumerate(zip(logs, timelines, strict=True)):
+            for part in stretches.parts(episode, timeline, logs[episode], metadata):
+                yield part
+                bar.update(100 * done + 100 * (int(part[2][-1]) + 1) // len(timeline) - bar.n)
+        bar.update(bar.total - bar.n)
+
+    with console.progress("Ingesting", 100 * len(logs), "hundredths of an episode") as bar:
+        yield from threads.mapped(lambda part: records.record(*part), parts())
+
+
+def _store(
+    data_dir: pathlib.Path, name: str, version: str, splits: Splits, made: Iterable[Record]
+) -> None:
+    runtime.start()
+    import tensorflow_datasets as tfds
+
+    from crl_keras.data import features, shards
+
+    class Builder(tfds.core.dataset_builder.FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg]
+        VERSION = tfds.core.Version(version)
+
+        def _info(self) -> tfds.core.DatasetInfo:
+            return tfds.core.DatasetInfo(
+                builder=self,
+                description="Recordings for crl-keras.",
+                features=features.record(splits.metadata),
+                metadata=tfds.core.MetadataDict(),
+                disable_shuffling=True,
+            )
+
+        def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
+            def written(split: str, found: Iterable[dict[str, Any]]) -> tfds.core.SplitInfo:
+                template = self._get_filename_template(split)
+                file = pathlib.Path(template.sharded_filepath(shard_index=0, num_shards=1))
+                return shards.described(template, {file: shards.write_file(self.info, file, found)})
+
+            both = [written("train", splits.train(made))]
+            both += [written("validation", splits.validation())]
+            self.info.set_splits(tfds.core.SplitDict(both))
+            self.info.metadata.update(splits.metadata.to_json())
+
+    Builder.name = name
+    # TFDS announces a download, which never happens.
+    with contextlib.redirect_stdout(io.StringIO()):
+        Builder(data_dir=data_dir).download_and_prepare()
+
+
+def write(
+    source: Source,
+    experiment: Experiment,
+    commands: Commands | None,
+    data_dir: files.Path,
+    name: str,
+    options: Options,
+) -> tuple[str, schema.Metadata]:
+    """Returns `NAME:VERSION` of the new dataset, and its description."""
+    metadata = _describe(source, experiment, options)
+    if commands:
+        metadata, logs = _with_commands(metadata, source, experiment, commands)
+        made = _logged(source, metadata, logs)
+    else:
+        made = _staged(source, experiment, metadata, options)
+    # The dataset is made aside and put in place whole, so a failure leaves nothing. It is made on
+    # the data folder's own disk, since video takes gigabytes.
+    beside = data_dir if isinstance(data_dir, pathlib.Path) else None
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        contextlib.closing(made),
+        files.scratch(beside) as scratch,
+        tempfile.TemporaryFile(dir=beside) as spool,
+    ):
+        version = f"{max(ingested.versions(data_dir, name), default=0) + 1}.0.0"
+        splits, folder = (
+            Splits(metadata, options.joints, len(experiment.episodes), spool),
+            scratch / name / version,
+        )
+        _store(scratch, name, version, splits, made)
+        first = next(_timelines(source, [experiment.episodes[0].index], metadata.cameras))
+        shown = np.array(splits.shown)[at_most(len(splits.shown), preview.VIEWS)]
+        preview.save(folder / preview.FILE, next(first.frames([0])), shown, metadata)
+        with files.locked(data_dir / name):
+            files.remove_leftovers(data_dir / name)
+            if files.has_dataset(data_dir / name / version):
+                raise InputError(f"Another command has just written {name}:{version}. Repeat this.")
+            with files.replacing(data_dir / name / version) as placed:
+                shutil.move(folder, placed)
+    return f"{name}:{version}", splits.metadata
