@@ -36,6 +36,13 @@ def test_independent_joints_have_no_edge():
     assert graph.recover(**poses(tables.TABLE_4, 500)) == []
 
 
+def test_neither_little_data_nor_a_mixed_coordinate_gives_an_edge():
+    for seed in range(10):
+        table = poses(tables.TABLE_4, 60, seed)
+        table["active"][:, 4] += 0.3 * table["active"][:, 0]
+        assert graph.recover(**table) == []
+
+
 @given(seed=st.integers(0, 1000))
 def test_noise_gives_a_graph_without_cycles(seed):
     table = poses(tables.TABLE_4, 2, seed)
@@ -60,7 +67,8 @@ def noisier(table, deviation):
     [
         ("good", "trusted", ""),
         ("noisy", "doubtful", "loosely"),
-        ("overfitted", "doubtful", "by heart"),
+        ("shaky", "doubtful", "few details"),
+        ("mixed", "doubtful", "mixture"),
         ("impure", "doubtful", "spills"),
         ("shuffled", "failed", "does not follow"),
         ("constant", "failed", "constant"),
@@ -78,8 +86,9 @@ def test_each_fault_of_one_coordinate_is_named(halves, case, verdict, reason):
             np.random.default_rng(0).shuffle(own)
         elif case in ("constant", "repeated"):
             own[:] = 1 + table["active"][:, 5] * (case == "repeated")
-    if case == "overfitted":
-        noisier(held_out, 0.5)
+        elif case == "mixed":
+            own += 0.5 * table["active"][:, 0]
+    held_out["shaken"] = held_out["active"] + 0.2 * (case == "shaky") * np.eye(6)[4]
     matrix[0, 4] += case == "impure"
     found = verdicts.judge(train, held_out, matrix, PAIRED)
     assert [v.verdict for v in found[:5]] == ["trusted"] * 4 + [verdict]
@@ -97,8 +106,15 @@ def test_in_video_a_coordinate_that_moves_in_every_environment_fails():
         "contrast": contrast.repeat(2),
         "group": np.arange(300).repeat(2),
     }
+    table["shaken"] = table["active"]
     found = verdicts.judge(table, table, np.eye(5, 3), metadata)
     assert [v.verdict for v in found] == ["trusted", "trusted", "failed"]
+
+    # Two environments move one joint, each through half of its range.
+    angle = (random.random((300, 2)) * (-1) ** contrast[:, None]).ravel()
+    table["active"][:, :2] = np.maximum(np.c_[angle, -angle] * (contrast.repeat(2) < 2)[:, None], 0)
+    for found in verdicts.judge(table, table, np.eye(5, 3), metadata)[:2]:
+        assert (found.verdict, "rests in one place" in found.reasons[0]) == ("failed", True)
 
 
 @pytest.mark.parametrize("design", ["paired", "video"])

@@ -111,7 +111,9 @@ class Trainer:
             describe = Batched(lambda b: {"found": ae1.describe(b)[1]}, ae1.inference_batch)
             ae1.oddness.adapt(describe({name: c[rows] for name, c in seen.items()})["found"])
             self._save("ae1", ae1)
-        return encoded()
+        found = encoded()
+        found["validation"]["shaken"] = _shaken(ae1, tables["validation"])
+        return found
 
     def _add_commanded(self, frames: dict[str, inputs.Frames]) -> None:
         """Adds the label `commanded`: the running sum of the commands, or NaN where unknown."""
@@ -258,6 +260,16 @@ class Trainer:
         with precision.computing_in(self._settings.networks.precision, network):
             self._progress[name] = loop.train(self._cluster, lesson, logs, checkpoints)
         return self._progress[name]
+
+
+def _shaken(ae1: AE1, table: storage.Table) -> np.ndarray:
+    """Y as a training step finds it, from only a part of each frame."""
+    encode, size = Batched(lambda b: {"found": ae1.training_features(b)}, 256), ae1.inference_batch
+    random, parts = np.random.default_rng(0), []
+    for start in range(0, len(table["contrast"]), size):
+        batch = {name: column[start : start + size] for name, column in table.items()}
+        parts.append(encode(batch | ae1.augmentation(random, len(batch["contrast"])))["found"])
+    return np.concatenate(parts)
 
 
 def _apply(

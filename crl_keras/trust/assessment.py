@@ -32,6 +32,7 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         | encoder({"features": table["features"]})
         for table in (tables["train"], tables["validation"])
     )
+    held_out["shaken"] = encoder({"features": held_out["shaken"]})["active"]
     sample = {name: tables["validation"][name][:_MATRIX_POSES] for name in large}
     matrix = np.abs(Batched(pull_back, 256)(sample)["matrix"]).mean(axis=0)
     found = verdicts.judge(train, held_out, matrix, metadata)

@@ -17,6 +17,8 @@ import numpy as np
 
 # A weaker effect is put down to the coordinates' own slight mixing.
 _WEAKEST = 0.08
+# So many standard errors keep chance from giving an edge among a few dozen candidates.
+_ERRORS = 4.0
 _RESAMPLES, _LEAST_STABILITY = 100, 0.5
 
 
@@ -45,7 +47,14 @@ def _strengths(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> np
     own = np.diagonal(shifts)
     total = np.divide(shifts, own, out=np.eye(count), where=own != 0)
     direct = np.linalg.pinv(total)
-    return np.abs(direct) * (1 - np.eye(count))
+    # Under its own pair a child ignores its parents, but not what it is mixed with.
+    centred = active - means[classes]
+    slopes = np.zeros((count, count))
+    for child in range(count):
+        rows = centred[contrast == child]
+        slopes[:, child] = rows.T @ rows[:, child] / (np.sum(rows**2, axis=0) + 1e-12)
+    mixed = np.divide(slopes * own[:, None], own, out=np.zeros_like(slopes), where=own != 0)
+    return np.minimum(np.abs(direct), np.abs(direct + mixed)) * (1 - np.eye(count))
 
 
 def _acyclic(strengths: np.ndarray) -> np.ndarray:
@@ -63,8 +72,9 @@ def recover(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[
     columns = [column[contrast >= 0] for column in (active, contrast, side)]
     strengths, random = _strengths(*columns), np.random.default_rng(0)
     halves = (random.random(len(columns[0])) < 0.5 for _ in range(_RESAMPLES))
-    found = [_acyclic(_strengths(*(column[half] for column in columns))) for half in halves]
-    stability = np.mean(found, axis=0)
+    found = [_strengths(*(column[half] for column in columns)) for half in halves]
+    stability = np.mean([*map(_acyclic, found)], axis=0)
+    strengths *= strengths > _ERRORS * np.std(found, axis=0)
     return [
         Edge(parent, child, float(strengths[parent, child]), float(stability[parent, child]))
         for parent, child in np.argwhere(
