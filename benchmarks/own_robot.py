@@ -15,6 +15,7 @@ from sklearn import metrics
 from crl_keras.sources.recordings import exported, log, spreadsheet
 
 REHEARSAL = flags.DEFINE_string("rehearsal", None, "The output of `rehearse`.", required=True)
+FOLDER = flags.DEFINE_string("folder", "", "Keeps the dataset and the run.")
 TOURS = flags.DEFINE_string("tours", "", "Another, whose calibration and test are used.")
 
 
@@ -23,7 +24,9 @@ def main(arguments: list[str]) -> None:
     tours = pathlib.Path(TOURS.value or REHEARSAL.value).absolute()
     logged = ["--commands=velocity"] * (not (episodes / "episodes.csv").exists())
     data, run, tour = "--data_dir=data", "--model_dir=run", tours / "calibration"
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = FOLDER.value or temporary
+        pathlib.Path(scratch).mkdir(exist_ok=True)
         measuring.commands(
             pathlib.Path(scratch),
             ("ingest", f"--input={episodes}", "--name=arm", data, *logged),

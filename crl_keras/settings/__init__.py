@@ -59,7 +59,7 @@ class Term:
     needs: str = "none"
 
 
-# `training/terms.py` has a method of each name.
+# `method/terms.py` has a method of each name.
 TERMS = {
     "image_reconstruction": Term("ae1", "AE1's squared pixel error", source="paper"),
     "environment": Term("ae1", "the head's cross-entropy over environments", _STILLS, "head"),
