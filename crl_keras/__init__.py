@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from crl_keras.settings import VERSION
 
@@ -13,10 +14,45 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 
-def load(model_dir: str | os.PathLike[str]) -> Estimator:
-    """Opens a finished run as an estimator. No code from the folder is run."""
+def load(
+    model_dir: str | os.PathLike[str], custom_objects: Mapping[str, Any] | None = None
+) -> Estimator:
+    """Opens a finished run. No code from the folder is run, so name any `custom_objects`."""
     # Imported here so that `--help` and the render workers start without TensorFlow.
     from crl_keras.inference.estimator import Estimator
     from crl_keras.runs.run_folder import RunFolder
 
-    return Estimator(RunFolder(model_dir))
+    run = RunFolder(model_dir)
+    return Estimator(run, pipeline=run.pipeline(custom_objects))
+
+
+def fit(
+    x: Any,
+    environment: Any = None,
+    side: Any = None,
+    *,
+    episode: Any = None,
+    direction: Any = None,
+    commands: Any = None,
+    encoder: Any = None,
+    terms: Sequence[Callable[..., Any]] = (),
+    **settings: Any,
+) -> Estimator:
+    """Trains the three stages on arrays, with a row for each point (docs/fit.md).
+
+    Args:
+        x: Float vectors (N, D), or uint8 images (N, cameras, H, W, 1 or 3), which may leave out
+            the cameras or the channels.
+        environment: Which latent was intervened on, by any name, or else "observational".
+        side: 0 or 1 within each pair of interventions. Without it, each latent has one.
+        episode: For video, which episode a frame belongs to.
+        direction: 1 or -1, as the episode's latent rises or falls.
+        commands: (N, joints): the move that leads from each frame to the next, or its sign.
+        encoder: A Keras model from a batch of `x` to features (N, size), which is trained.
+        terms: Further losses for AE1, each a function of a `method.terms.View`.
+        **settings: Flags of `train`, such as `seed`, `preset` and `ae1_steps`.
+    """
+    from crl_keras.jobs import fit as job
+
+    data = job.dataset(x, environment, side, episode, direction, commands)
+    return job.fit(data, encoder, terms, settings)

@@ -38,7 +38,7 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_string("episodes", "", doc, values)
     for role, meaning in _ROLES.items():
         flags.DEFINE_string(role, "", f"The field or column with {meaning}.", values)
-    designs = ("auto", *(name for name in settings.DESIGNS if name != "commands"))
+    designs = ("auto", *(name for name in settings.DESIGNS if name not in {"commands", "single"}))
     flags.DEFINE_enum("design", "auto", designs, "Default: as the labels imply.", values)
     flags.DEFINE_list("cameras", [], "The cameras to use, in order. Default: all.", values)
     doc = "auto (default), none, or LEFT,TOP,RIGHT,BOTTOM in pixels: once, or for each camera."

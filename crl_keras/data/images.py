@@ -57,6 +57,52 @@ def _array(images: object, wanted: str) -> np.ndarray:
     return array
 
 
+def as_views(x: object) -> np.ndarray:
+    """Float vectors (N, D) as (N, 1, D), or uint8 images as (N, cameras, H, W, 1 or 3).
+
+    Images may leave out their cameras, their channels or both.
+    """
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError("The rows of x must all have one shape.") from error
+    if array.ndim == 2 and array.dtype.kind in "biuf" and array.shape[1]:
+        array = array.astype(np.float32)
+        for row in np.flatnonzero(~np.isfinite(array).all(axis=1)):
+            raise InputError(f"Row {row} of x holds a NaN or an infinite number.")
+        return array[:, None]
+    views = (
+        array[..., None] if array.ndim == 3 or (array.ndim == 4 and array.shape[3] > 4) else array
+    )
+    views = views[:, None] if views.ndim == 4 else views
+    if (
+        array.dtype != np.uint8
+        or views.ndim != 5
+        or views.shape[4] not in {1, 3}
+        or min(views.shape[2:4]) < 8
+    ):
+        raise InputError(
+            "x must be float vectors (N, D), or uint8 images (N, cameras, H, W, 1 or 3) of 8 pixels "
+            f"a side or more, which may leave out the cameras or the channels; got {array.dtype} {array.shape}."
+        )
+    return views
+
+
+class Vectors:
+    """A caller's vectors, once they are known to suit a model. See `Given`."""
+
+    def __init__(self, x: object, metadata: Metadata) -> None:
+        self._views = as_views(x)
+        if self._views.shape[1:] != metadata.image_shape:
+            raise InputError(f"x must have shape (N, {metadata.image_size[0]}); got {np.shape(x)}.")  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def views(self, start: int, end: int) -> np.ndarray:
+        return self._views[start:end] if len(self) else np.zeros((1, *self._views.shape[1:]), "f")
+
+
 class Given:
     """A caller's images, once they are known to suit a model.
 
@@ -81,6 +127,13 @@ class Given:
             got: object = [array.shape for array in self._cameras]
         else:
             array = _array(images, wanted)
+            if array.shape[1:] in {
+                (height, width),
+                (height, width, 1),
+                (height, width, 3),
+                (count, height, width),
+            }:
+                array = as_views(array)
             self._cameras, got = list(array.swapaxes(0, 1)) if array.ndim == 5 else [], array.shape
         fault = InputError(f"Images must have shape {wanted}; got {got}.")
         if len(self._cameras) != count or len({array.shape[:1] for array in self._cameras}) > 1:

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import dataclasses
 import zlib
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     import numpy as np
@@ -60,7 +61,7 @@ class Metadata:
         grouping: What a record's frames share: an "anchor", an "episode", a command "log", or
             "none".
         cameras: A name for each view.
-        image_size: Height, width and channels of a view.
+        image_size: Height, width and channels of a view, or the length of a vector.
         environments: The names that the `environment` column indexes.
         paired: The environments that have two sides. The i-th intervenes on the i-th joint.
         joints: A name for each column of `joints`.
@@ -77,6 +78,7 @@ class Metadata:
             column `commands` allows for it.
         distances: Whether those commands say how far to move, and not only which way.
         fingerprints: The `images.fingerprint` of each logged recording that is in `train`.
+        hard: Whether each environment that is not in a pair is a hard intervention on one latent.
     """
 
     grouping: str
@@ -96,11 +98,12 @@ class Metadata:
     lag: int | None = None
     distances: bool = False
     fingerprints: tuple[int, ...] = ()
+    hard: bool = False
 
     @property
     def design(self) -> str:
         """One of `settings.DESIGNS`."""
-        stills = "paired" if self.paired else "unpaired"
+        stills = "paired" if self.paired else "single" if self.hard else "unpaired"
         return {"episode": "video", "log": "commands"}.get(self.grouping, stills)
 
     @property
@@ -150,6 +153,17 @@ class Metadata:
         del found["format_version"]
         found["crops"] = tuple(Crop(**crop) for crop in found.get("crops", ()))
         return cls(**found)
+
+
+class Data(Protocol):
+    """What training reads: a `reading.Dataset` on disk, or `arrays.Arrays`."""
+
+    metadata: Metadata
+    records: dict[str, int]
+
+    def frames(self, split: str, columns: Sequence[str]) -> Iterator[Columns]: ...
+
+    def read(self, split: str, columns: Sequence[str]) -> Columns: ...
 
 
 def compress(views: np.ndarray, level: int = 3) -> bytes:

@@ -236,6 +236,8 @@ def held_out(
 
 
 def missing(run: RunFolder) -> InputError:
+    if run.record.dataset == "arrays":
+        return InputError("This estimator has no calibration. Its method `calibrate` fits one.")
     command = "calibrate" if run.record.metadata.crops else "evaluate"
     return InputError(f"{run.path} has no {_FILE}. `python -m crl_keras.{command}` writes one.")
 

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import os
+import shutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from crl_keras import files
+from crl_keras.data import commands
 from crl_keras.data import images as image_arrays
 from crl_keras.data.schema import Columns
-from crl_keras.errors import UnfamiliarFramesWarning, UnrecoveredJointWarning
+from crl_keras.errors import InputError, UnfamiliarFramesWarning, UnrecoveredJointWarning
 from crl_keras.inference import calibration as calibrations
+from crl_keras.inference import few_labels
+from crl_keras.method.pipeline import Pipeline
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.runtime import threads
 from crl_keras.trust.familiarity import Limits
@@ -43,8 +49,19 @@ def limits(run: RunFolder) -> Limits:
         return Limits(**run.findings["familiar"])
 
 
+def _truth(given: np.ndarray, rows: int, fewest: int) -> np.ndarray:
+    truth = np.asarray(given, float)
+    if truth.ndim != 2 or len(truth) != rows or rows < fewest:
+        raise InputError(
+            f"The truth needs a row for each of {fewest} points or more; got {truth.shape} for {rows}."
+        )
+    if not (np.isfinite(truth).all() and np.ptp(truth, axis=0).all()):
+        raise InputError("Each column of the truth must be finite, and must vary.")
+    return truth
+
+
 class Estimator:
-    """What `crl_keras.load` returns.
+    """What `crl_keras.load` and `crl_keras.fit` return.
 
     Its methods take images of the size that the cameras recorded, and crop them as `ingest` did.
 
@@ -57,9 +74,11 @@ class Estimator:
         verdicts: "trusted", "doubtful" or "failed", for each of those coordinates.
     """
 
-    def __init__(self, run: RunFolder, calibrated: bool = True) -> None:
+    def __init__(
+        self, run: RunFolder, calibrated: bool = True, pipeline: Pipeline | None = None
+    ) -> None:
         self.run = run
-        self.pipeline = pipeline = run.pipeline()
+        self.pipeline = pipeline = pipeline or run.pipeline()
         self.limits = limits(run)
         self.calibrated = calibrations.load(run) if calibrated else None
         self.cameras = list(run.record.metadata.cameras)
@@ -98,6 +117,50 @@ class Estimator:
             )
         return found.angles
 
+    @property
+    def graph(self) -> list[tuple[int, int]]:
+        """The causal graph's edges, each from one active coordinate to another. Uses no labels."""
+        if "graph" not in self.run.findings:
+            raise InputError("This run has no graph, which needs hard interventions on stills.")
+        return sorted((edge["parent"], edge["child"]) for edge in self.run.findings["graph"])
+
+    def score(self, images: Images, truth: np.ndarray) -> dict[str, float]:
+        """The `mcc` and `r2` of the active coordinates against the (N, latents) `truth`.
+
+        The first matches each latent with one coordinate. The second is that of a line in all of
+        them, fitted on every other row and scored on the rest.
+        """
+        from scipy import optimize
+        from sklearn import linear_model
+
+        active = self.encode(images)[:, self.active_block]
+        truth = _truth(truth, len(active), 10)
+        alike = np.abs(commands.correlations(active, truth))
+        line = linear_model.LinearRegression().fit(active[::2], truth[::2])
+        return {
+            "mcc": float(alike[optimize.linear_sum_assignment(alike, True)].sum() / truth.shape[1]),
+            "r2": float(line.score(active[1::2], truth[1::2])),
+        }
+
+    def calibrate(self, images: Images, truth: np.ndarray, joints: Sequence[str] = ()) -> Estimator:
+        """Fits `predict` to the (N, joints) `truth`, on its own scale. `save` keeps the result."""
+        found = self._apply(self.measure, images)
+        truth, own = _truth(truth, len(found["active"]), 20), self.run.record.metadata.contrasts
+        names = list(joints) or [f"latent_{index}" for index in range(truth.shape[1])]
+        if len(names) != truth.shape[1]:
+            raise InputError(f"There are {len(names)} names for {truth.shape[1]} columns.")
+        fitted = few_labels.calibrate(names, found["active"], found["residual"], truth, own)[0]
+        self.calibrated, self.joints = dataclasses.replace(fitted, own_scale=names), names
+        return self
+
+    def save(self, model_dir: str | os.PathLike[str]) -> None:
+        """Writes a new run folder, for `crl_keras.load`."""
+        target = files.output(os.fspath(model_dir), "folder")
+        with files.replacing(target) as made, files.local_copy(self.run.path) as source:
+            shutil.copytree(source, made)
+            if self.calibrated:
+                files.write_texts(calibrations.as_file(self.calibrated, RunFolder(made)))
+
     def measure(self, views: np.ndarray) -> Columns:
         """From views that are cropped already: `active`, `residual`, and what `Estimate` holds."""
         found = self._checked({"views": views})
@@ -105,7 +168,7 @@ class Estimator:
         return {name: found[name] for name in ("active", "residual")} | {
             "unfamiliar": self.limits.exceeded(found),
             "disagree": self.limits.disagree(found),
-            "glimpse": image_arrays.coarse(views, 32).copy(),
+            "glimpse": image_arrays.coarse(views, 32).copy() if views.ndim == 5 else views[..., :0],
             **{n: c if c.dtype == bool else c.astype(np.float32) for n, c in judged.items()},
         }
 
@@ -115,7 +178,9 @@ class Estimator:
         return found
 
     def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
-        given = image_arrays.Given(images, self.run.record.metadata)
+        metadata = self.run.record.metadata
+        kind = image_arrays.Given if len(metadata.image_size) == 3 else image_arrays.Vectors
+        given = kind(images, metadata)
         size = self.pipeline.ae1.inference_batch
 
         def part(start: int) -> Columns:

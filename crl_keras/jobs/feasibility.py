@@ -21,11 +21,11 @@ def described(settings: Settings) -> schema.Metadata:
     return simulated.REGIMES[settings.dataset].metadata(settings.data)
 
 
-def check(settings: Settings, replicas: int = 0) -> None:
+def check(settings: Settings, replicas: int = 0, metadata: schema.Metadata | None = None) -> None:
     """`replicas` is their number, once the devices are known."""
     check_placement(settings.placement)
     replicas = replicas or settings.placement.replicas or 1
-    metadata = described(settings)
+    metadata = metadata or described(settings)
     if metadata.design != settings.design:
         raise InputError(
             f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "

@@ -11,7 +11,13 @@ from crl_keras.data.storage import Table
 
 def examples(design: str, table: Table) -> Table:
     """The LDR's table. Logit `contrast` is to be the log-density of `side` 0 over that of 1."""
-    classes = {"paired": _sides, "unpaired": _observational, "video": _halves, "commands": _rises}
+    classes = {
+        "paired": _sides,
+        "unpaired": _observational,
+        "single": _observational,
+        "video": _halves,
+        "commands": _rises,
+    }
     rows, labels = classes[design](table)
     return storage.select(table, rows) | labels
 

@@ -81,6 +81,16 @@ def environment(logits: Tensor, contrast: Tensor, side: Tensor) -> Tensor:
     return -ops.mean(ops.sum(chosen * ops.log_softmax(logits), axis=1))
 
 
+def acyclicity(edges: Tensor) -> Tensor:
+    """The weight of all closed walks in a (K, K) graph, which is 0 just if it has no cycle."""
+    step, total = ops.square(edges), 0.0
+    walks = step
+    for length in range(2, edges.shape[0] + 1):
+        walks = ops.matmul(walks, step) / length
+        total += ops.trace(walks)
+    return total + 0 * ops.sum(edges)
+
+
 def invariance(estimates: Tensor, contrast: Tensor, whole_batch: Average = undivided) -> Tensor:
     """The variance of each coordinate among the poses of an anchor that leave its joint alone.
 
@@ -101,7 +111,7 @@ def invariance(estimates: Tensor, contrast: Tensor, whole_batch: Average = undiv
     return ops.mean(spread / (ops.maximum(square - ops.square(mean), 0) + 1e-4))
 
 
-def commanded_move(estimates: Tensor, commanded: Tensor) -> Tensor:
+def commanded_move(estimates: Tensor, commanded: Tensor, surprise: Tensor = 0.0) -> Tensor:
     """The latent is to move as it was told to: the variance of its error within each clip.
 
     Taking each clip's mean out leaves only changes, so nothing says where a joint is.
@@ -109,7 +119,10 @@ def commanded_move(estimates: Tensor, commanded: Tensor) -> Tensor:
     Args:
         estimates: (clips, frames, joints).
         commanded: The same shape: the running sum of each joint's commands, or NaN if unknown.
+        surprise: `Speeds.surprise`. It costs in proportion to the joint's error, so the speeds of
+            a joint that is not yet seen well stay near the usual one.
     """
     error = estimates - ops.nan_to_num(commanded)
     error -= ops.mean(error, axis=1, keepdims=True)
-    return ops.mean(ops.where(ops.isnan(commanded), 0.0, ops.square(error)))
+    errors = ops.mean(ops.where(ops.isnan(commanded), 0.0, ops.square(error)), axis=(0, 1))
+    return ops.mean(errors + ops.stop_gradient(errors) * surprise)

@@ -8,7 +8,7 @@ functions of a mean over the batch, which `settings._OVER_BATCHES` must list.
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
@@ -17,15 +17,33 @@ from crl_keras.method import losses, motion, scores
 from crl_keras.method.losses import Average
 from crl_keras.method.networks.base import AE1, AE2, Tensor, Tensors
 from crl_keras.method.precision import in_float32
+from crl_keras.method.speeds import Speeds
 from crl_keras.settings import Phase
+
+
+class View(NamedTuple):
+    """What a user's own term sees of one batch of AE1's.
+
+    Attributes:
+        features: Y, (N, size).
+        latent: The head's estimate of each latent, (N, K).
+        labels: Each (N,). `contrast` is the latent that was intervened on, or -1. Stills have
+            `side`, video the `group` of each episode, and a log the (N, K) sums `commanded`.
+    """
+
+    features: Tensor
+    latent: Tensor
+    labels: Tensors
 
 
 class AE1Terms:
     """Reads the columns of `ae1.prepare`, `ae1.augmentation` and `inputs.Frames`."""
 
-    def __init__(self, ae1: AE1, phase: Phase, batch: Tensors, average: Average) -> None:
+    def __init__(
+        self, ae1: AE1, phase: Phase, batch: Tensors, average: Average, speeds: Speeds | None = None
+    ) -> None:
         self._ae1, self._batch, self._clip = ae1, batch, phase.schedule.clip
-        self._average = average
+        self._average, self._speeds = average, speeds
         self._head: Any = ae1.head
         self._features = ae1.training_features(batch)
 
@@ -35,6 +53,18 @@ class AE1Terms:
     def environment(self) -> Tensor:
         logits = self._head.classify(self._ae1.flat(self._features))
         return losses.environment(logits, self._batch["contrast"], self._batch["side"])
+
+    def acyclicity(self) -> Tensor:
+        return losses.acyclicity(self._head.parents())
+
+    def view(self) -> View:
+        estimates = self._ae1.head_logits(self._features)
+        labels = {
+            n: self._batch[n]
+            for n in ("contrast", "side", "group", "commanded")
+            if n in self._batch
+        }
+        return View(self._features, estimates, labels)
 
     def side(self) -> Tensor:
         logits = self._ae1.head_logits(self._features)
@@ -49,8 +79,11 @@ class AE1Terms:
         )
 
     def commanded_move(self) -> Tensor:
-        pair = (self._ae1.head_logits(self._features), self._batch["commanded"])
-        return losses.commanded_move(*(ops.reshape(c, (-1, self._clip, c.shape[1])) for c in pair))
+        found, told, surprise = self._ae1.head_logits(self._features), self._batch["commanded"], 0.0
+        if self._speeds and "hold" in self._batch:
+            told, surprise = told + self._speeds.correction(self._batch), self._speeds.surprise()
+        found, told = (ops.reshape(c, (-1, self._clip, c.shape[1])) for c in (found, told))
+        return losses.commanded_move(found, told, surprise)
 
     def displacement(self) -> Tensor:
         return self._motion.displacement()

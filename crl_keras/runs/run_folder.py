@@ -148,7 +148,7 @@ class RunFolder:
     def has_stage(self, stage: str) -> bool:
         return stage in self.record.stages
 
-    def network(self, stage: str) -> keras.Model:
+    def network(self, stage: str, custom_objects: Mapping[str, Any] | None = None) -> keras.Model:
         import keras
 
         import crl_keras.method.networks  # noqa: F401  (registers the classes that the files name)
@@ -156,14 +156,14 @@ class RunFolder:
         file = self._checked(stage, f"{stage}.keras")
         try:
             with files.local_copy(file) as local:
-                return keras.saving.load_model(local, compile=False, safe_mode=True)
+                return keras.saving.load_model(local, custom_objects, compile=False, safe_mode=True)
         except (TypeError, ValueError) as error:
             raise InputError(f"Cannot load {file}: {str(error).splitlines()[0]}") from error
 
-    def pipeline(self) -> Pipeline:
+    def pipeline(self, custom_objects: Mapping[str, Any] | None = None) -> Pipeline:
         from crl_keras.method.pipeline import Pipeline
 
-        return Pipeline(*map(self.network, STAGES))
+        return Pipeline(*(self.network(stage, custom_objects) for stage in STAGES))
 
     def history(self) -> History:
         from crl_keras.runs.history import History

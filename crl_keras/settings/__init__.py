@@ -21,12 +21,12 @@ STAGES = ("ae1", "ldr", "ae2")
 
 # What the two classes of each of the LDR's logits are: the sides of a pair of interventions, an
 # intervention and the observational data, the halves of each episode, or the frames before and
-# after a joint is told to rise.
-DESIGNS = ("paired", "unpaired", "video", "commands")
+# after a joint is told to rise. `single` is `unpaired` with one hard intervention on each latent.
+DESIGNS = ("paired", "unpaired", "single", "video", "commands")
 # Those with a pair of interventions on each joint take Eq. 9, and the others Eq. 10.
 ELEMENTWISE = ("paired", "commands")
 MOVING = ("video", "commands")
-_STILLS, _BLOCKS = ("paired", "unpaired"), ("unpaired", "video")
+_STILLS, _BLOCKS = ("paired", "unpaired", "single"), ("unpaired", "single", "video")
 
 # What training may be told beyond environments and episodes.
 FACTS = {
@@ -63,6 +63,9 @@ class Term:
 TERMS = {
     "image_reconstruction": Term("ae1", "AE1's squared pixel error", source="paper"),
     "environment": Term("ae1", "the head's cross-entropy over environments", _STILLS, "head"),
+    "acyclicity": Term(
+        "ae1", "the cycles among the head's mechanisms", ("paired", "single"), "head"
+    ),
     "side": Term("ae1", "the head's cross-entropy within a pair", ("paired",), "head"),
     "invariance": Term(
         "ae1", "the spread of what an anchor's poses share", ("paired",), "head", "anchors"
@@ -147,8 +150,8 @@ class NetworkSettings:
 
     architecture: str = _flag(
         "compact",
-        "The networks. Recorded video takes `pretrained`.",
-        choices=("compact", "pretrained", "paper"),
+        "The networks. Recorded video takes `pretrained`, and `plain` needs no still background.",
+        choices=("compact", "pretrained", "plain", "paper"),
     )
     cells: int = _flag(24, "AE1: cells read from each view.", low=8, high=256)
     cell_width: int = _flag(64, "AE1: width of the cell network.", low=4, high=1024)
@@ -159,6 +162,9 @@ class NetworkSettings:
     )
     moving_joints: int = _flag(
         1, "Head: joints that an episode drives.", low=1, high=2, designs=("video",)
+    )
+    speed_spread: float = _flag(
+        0.0, "Head: how far the speeds behind signs may vary.", low=0.0, high=3.0, designs=MOVING
     )
     latent_size: int = _flag(0, "d_b; 0 is the size of the active block.", low=0, high=256)
     active_size: str = _flag(

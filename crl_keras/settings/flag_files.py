@@ -121,8 +121,9 @@ def layered(
         found += _read(layer, getattr(values, layer), values)
     values = parse(training_flags(), [*found, *arguments])
     found += _read("architecture", values.architecture, values)
-    if values.architecture == "pretrained":
-        # Its trunk runs once for each frame, so `--corrupted` does that phase's work.
+    if values.architecture in {"pretrained", "plain"}:
+        # A trunk runs once for each frame, so `--corrupted` does that phase's work. And what is a
+        # fault of a camera, such as another colour, may be a latent of plain data.
         found.append(f"--phases={','.join(p for p in values.phases if p != 'harden')}")
     laid = parse(training_flags(), [*found, f"--method={values.method}"])
     return parse(training_flags(), [*found, *adjusted(laid.flag_values_dict()), *arguments])

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, ndimage
 
-from crl_keras.data import reading
+from crl_keras.data import schema
 from crl_keras.data.images import CHANGE, coarse, evenly, gain
 
 _MOMENTS, _GRID = 5, 16
@@ -68,7 +68,7 @@ def _synchronised(episodes: np.ndarray) -> np.ndarray:
     return every
 
 
-def _episodes(dataset: reading.Dataset) -> Iterator[np.ndarray]:
+def _episodes(dataset: schema.Data) -> Iterator[np.ndarray]:
     batches = dataset.frames("train", ["record", "views"])
     frames = (row for b in batches for row in zip(b["record"], coarse(b["views"]), strict=True))
     for _, rows in itertools.groupby(frames, key=lambda row: row[0]):
@@ -76,7 +76,7 @@ def _episodes(dataset: reading.Dataset) -> Iterator[np.ndarray]:
 
 
 def guess(
-    dataset: reading.Dataset, sample: np.ndarray, environment: np.ndarray, known: np.ndarray
+    dataset: schema.Data, sample: np.ndarray, environment: np.ndarray, known: np.ndarray
 ) -> np.ndarray:
     """For each training episode 1 or -1, or 0 if it is unsure.
 

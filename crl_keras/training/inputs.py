@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from crl_keras.data import commands, reading, storage
+from crl_keras.data import commands, schema, storage
 from crl_keras.data.schema import Columns
 from crl_keras.method.networks.base import AE1
 from crl_keras.method.pipeline import Batched
@@ -43,7 +43,7 @@ class Frames:
         commands: The dataset's column of that name, if it has one that may be seen.
     """
 
-    def __init__(self, dataset: reading.Dataset, split: str, knowledge: Knowledge) -> None:
+    def __init__(self, dataset: schema.Data, split: str, knowledge: Knowledge) -> None:
         self._dataset, self._split = dataset, split
         metadata, video = dataset.metadata, dataset.metadata.design == "video"
         names: tuple[str, ...] = (VISIBLE_IN_VIDEO if metadata.design in MOVING else VISIBLE)[1:]
@@ -61,7 +61,7 @@ class Frames:
                     key = (zlib.crc32(views), *row)
                     keys.extend(key)
                     if video:
-                        coarse = views[:, ::2, ::2, 0].astype(np.int16)
+                        coarse = (views[:, ::2, ::2, 0] if views.ndim == 4 else views).astype(float)
                         changes.append(np.abs(coarse - previous).mean())
                         previous = coarse
                     yield key, views.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -10,15 +11,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from crl_keras.data import commands, reading, schema, storage
+from crl_keras.data import commands, schema, storage
 from crl_keras.data.images import at_most
-from crl_keras.method import active_block, contrasts, networks, precision, scores, terms
+from crl_keras.method import active_block, contrasts, networks, precision, scores, speeds, terms
 from crl_keras.method.networks import heads
 from crl_keras.method.networks.base import AE1, AE2, Tensors
-from crl_keras.method.pipeline import Batched
+from crl_keras.method.pipeline import Batched, Pipeline
 from crl_keras.runs.history import History, Progress
 from crl_keras.runs.run_folder import RunFolder
-from crl_keras.settings import ELEMENTWISE, PHASES, Settings
+from crl_keras.settings import ELEMENTWISE, PHASES, STAGES, Phase, Settings
 from crl_keras.training import corruption, directions, inputs, loop, sizes
 from crl_keras.training.batches import Augmentation, Batches
 from crl_keras.training.checkpoints import Checkpoints
@@ -35,6 +36,27 @@ _SAMPLE = 200_000
 _DESCRIBED = 8000
 
 
+@dataclasses.dataclass(frozen=True)
+class Own:
+    """A user's own `encoder` for the plain AE1, and `terms` that AE1 is to minimise too."""
+
+    encoder: keras.Model | None = None
+    terms: Sequence[Callable[[terms.View], Any]] = ()
+
+    def added_to(self, phase: Phase, usual: Terms) -> tuple[Phase, Terms]:
+        named = {f"own_{n}_{getattr(t, '__name__', 'term')}": t for n, t in enumerate(self.terms)}
+
+        def every(*arguments: Any) -> object:
+            found: Any = usual(*arguments)
+            for name, term in named.items():
+                setattr(found, name, lambda term=term: keras.ops.mean(term(found.view())))
+            return found
+
+        return dataclasses.replace(
+            phase, weights={**phase.weights, **dict.fromkeys(named, 1.0)}
+        ), every
+
+
 class Trainer:
     """Trains the stages that `folder` does not hold yet, and saves each as it finishes.
 
@@ -45,12 +67,15 @@ class Trainer:
     def __init__(
         self,
         settings: Settings,
-        dataset: reading.Dataset,
+        dataset: schema.Data,
         folder: RunFolder,
         cluster: Cluster,
         assess: Callable[[AE2, Tables, schema.Metadata], dict[str, Any]],
         encoded: dict[str, Tables] | None = None,
+        own: Own = Own(),
     ) -> None:
+        self._own = own
+        self._trained: list[Any] = []
         self._settings, self._dataset, self._metadata = settings, dataset, dataset.metadata
         self._folder, self._cluster, self._assess = folder, cluster, assess
         self._encoded = {} if encoded is None else encoded
@@ -58,13 +83,15 @@ class Trainer:
         self._progress: dict[str, Progress] = {}
         self._architecture = networks.ARCHITECTURES[settings.networks.architecture]
 
-    def run(self) -> None:
+    def run(self) -> Pipeline | None:
+        """Returns the networks, if all three were trained now."""
         if not self._folder.has_stage("ae2"):
             recipe = self._folder.recipes["ae1"]
             if not (self._folder.has_stage("ae1") and recipe in self._encoded):
                 self._encoded.clear()
                 self._encoded[recipe] = self._ae1()
             self._ae2(*self._ldr(self._encoded[recipe]))
+        return Pipeline(*self._trained) if len(self._trained) == len(STAGES) else None
 
     def checkpoints(self, phase: str) -> Checkpoints:
         folder, seconds = self._folder, self._settings.placement.checkpoint_seconds
@@ -78,6 +105,8 @@ class Trainer:
         def make() -> AE1:
             shapes, metadata = self._settings.networks, self._metadata
             head = heads.head(metadata, shapes) if self._settings.has_head else None
+            if self._own.encoder is not None:
+                return networks.plain.ae1(shapes, metadata.image_shape, head, self._own.encoder)
             trunk_dir = self._settings.placement.trunk_dir
             return networks.new_ae1(shapes, metadata.image_shape, head, trunk_dir)
 
@@ -103,7 +132,16 @@ class Trainer:
         encoder = self._cluster.mapper(encode, ae1.inference_batch)
         if new:
             augment = ae1.augmentation
-            self._fit("ae1", ae1, functools.partial(terms.AE1Terms, ae1), tables, augment)
+            paced, variables, found_speeds = tables, [*ae1.trainable_variables], None
+            if spread := self._settings.networks.speed_spread:
+                holds = speeds.holds(tables["train"]["commanded"], tables["train"]["group"])
+                with self._cluster.strategy.scope():
+                    found_speeds = speeds.Speeds(holds, spread)
+                paced = tables | {"train": tables["train"] | holds}
+                variables.append(found_speeds.variable)
+            usual = functools.partial(terms.AE1Terms, ae1, speeds=found_speeds)
+            self._phases["ae1"], every = self._own.added_to(self._phases["ae1"], usual)
+            self._fit("ae1", ae1, every, paced, augment, variables)
             seen = tables["train"]
             if "harden" in self._phases:
                 seen = self._harden(ae1, prepare, frames, encoded(), augment)
@@ -190,7 +228,9 @@ class Trainer:
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
         shapes = self._settings.networks
         findings: dict[str, Any] = {}
-        logits = tables["train"]["logits"][:_SAMPLE]
+        # The logit of one hard intervention depends on its latent's parents too.
+        source = "head" if self._metadata.hard and self._settings.has_head else "logits"
+        logits = tables["train"][source][:_SAMPLE]
         active_size = sizes.known_active_size(self._settings, self._metadata)
         if active_size is None:
             findings["unexplained_by_size"] = active_block.unexplained(logits)
@@ -202,7 +242,7 @@ class Trainer:
         guess = np.asarray
         if self._metadata.design not in ELEMENTWISE:
             guess = active_block.first_guess(logits, active_size, latent_size).transform
-        tables = {split: t | {"first_guess": guess(t["logits"][:])} for split, t in tables.items()}
+        tables = {split: t | {"first_guess": guess(t[source][:])} for split, t in tables.items()}
 
         features = tables["train"]["features"][:_SAMPLE]
         ae2 = self._network(
@@ -223,6 +263,7 @@ class Trainer:
         history: History | None = None,
     ) -> None:
         phases = {name: done for name, done in self._progress.items() if PHASES[name] == stage}
+        self._trained.append(network)
         self._folder.save_stage(stage, network, phases, findings, history)
 
     def _network(self, stage: str, make: Callable[[], keras.Model]) -> keras.Model:

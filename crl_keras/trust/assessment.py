@@ -49,4 +49,10 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         edges = graph.recover(train["active"] * sound, train["contrast"], train["side"])
         edges = [edge for edge in edges if sound[edge.parent]]
         findings["graph"] = [dataclasses.asdict(edge) for edge in edges]
+    if metadata.hard:
+        edges = graph.recover_single(train["active"], train["contrast"])
+        sound = np.array([verdict.verdict != "failed" for verdict in found])
+        findings["graph"] = [
+            dataclasses.asdict(e) for e in edges if sound[[e.parent, e.child]].all()
+        ]
     return findings

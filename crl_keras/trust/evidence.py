@@ -14,6 +14,7 @@ from crl_keras.data import commands
 from crl_keras.data.schema import Metadata
 from crl_keras.data.storage import Table
 from crl_keras.method import contrasts
+from crl_keras.trust import graph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,6 +111,27 @@ def unpaired(train: Table, held_out: Table, metadata: Metadata) -> Evidence:
     return Evidence(own, found, error, trained, np.full(len(own), 1 - 1 / len(own)), (0.6, 0.7))
 
 
+def single(train: Table, held_out: Table, metadata: Metadata) -> Evidence:
+    """Under its own hard intervention, a latent is independent of those before it."""
+    classes = [_sides(table, metadata) for table in (train, held_out)]
+    # An intervention may change a latent's spread and not its mean.
+    centres = [np.mean([side.mean(axis=0) for side in pair], axis=0) for pair in classes[0]]
+    own, order = np.arange(len(centres)), graph.order(train["active"], train["contrast"]).tolist()
+    spreads = [
+        [tuple(np.abs(side - c) for side in p) for p, c in zip(split, centres, strict=True)]
+        for split in classes
+    ]
+    by_mean, by_spread = (
+        np.array(_areas(each, own, signed=True)[1:]) for each in (classes, spreads)
+    )
+    found, error, trained = np.where(by_mean[2] >= by_spread[2], by_mean, by_spread)
+    mixing = [
+        1 - unexplained(first[:, k], first[:, order[: order.index(k)]])
+        for k, (first, _) in enumerate(classes[0])
+    ]
+    return Evidence(own, found, error, trained, np.array(mixing), (0.53, 0.7))
+
+
 def _episodes(table: Table, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each episode's first `active`, how far that moves, and which contrasts the episode drives."""
     first, last = commands.group_ends(table["group"])
@@ -163,4 +185,10 @@ def logged(train: Table, held_out: Table, metadata: Metadata) -> Evidence:
     )
 
 
-BY_DESIGN = {"paired": paired, "unpaired": unpaired, "video": video, "commands": logged}
+BY_DESIGN = {
+    "paired": paired,
+    "unpaired": unpaired,
+    "single": single,
+    "video": video,
+    "commands": logged,
+}

@@ -1,4 +1,4 @@
-"""The causal graph among the latent coordinates, under paired hard interventions.
+"""The causal graph among the latent coordinates, under hard interventions.
 
 A hard intervention on coordinate j removes its mechanism z_j = w . z + noise. So its score
 difference from the observational data points along e_j - w, and is zero outside j and j's parents.
@@ -16,7 +16,7 @@ import dataclasses
 import numpy as np
 
 # A weaker effect is put down to the coordinates' own slight mixing.
-_WEAKEST = 0.08
+_WEAKEST, _WEAKEST_SINGLE = 0.08, 0.15
 # So many standard errors keep chance from giving an edge among a few dozen candidates.
 _ERRORS = 4.0
 _RESAMPLES, _LEAST_STABILITY = 100, 0.5
@@ -81,3 +81,44 @@ def recover(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[
             _acyclic(strengths) & (stability > _LEAST_STABILITY)
         ).tolist()
     ]
+
+
+def order(active: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """A causal order, from one hard intervention on each coordinate, which moves its descendants."""
+    usual, count = active[contrast < 0], active.shape[1]
+    scaled = (active - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-12)
+    moved = np.zeros((count, count))
+    for index in range(count):
+        own = scaled[contrast == index]
+        moved[index] = np.hypot(own.mean(axis=0), np.log(own.std(axis=0) + 1e-12))
+    net, found = np.maximum(moved - moved.T, 0), []
+    while len(found) < count:
+        # The next is the one that the others which are left move least.
+        left = [index for index in range(count) if index not in found]
+        found.append(left[net[np.ix_(left, left)].max(axis=0).argmin()])
+    return np.array(found)
+
+
+def recover_single(active: np.ndarray, contrast: np.ndarray) -> list[Edge]:
+    """From one hard intervention on each coordinate. A strength is in standard deviations.
+
+    Each coordinate is regressed on those before it, in every environment but its own. There it has
+    no parents, so what dependence is left comes from mixing, and is taken off.
+    """
+    scaled = (active - active.mean(axis=0)) / (active[contrast < 0].std(axis=0) + 1e-12)
+    ordered, random, edges = order(active, contrast), np.random.default_rng(0), []
+
+    def strengths(place: int, rows: np.ndarray) -> np.ndarray:
+        inputs = np.c_[scaled[rows][:, ordered[:place]], np.ones(len(rows))]
+        own, target = contrast[rows] == ordered[place], scaled[rows, ordered[place]]
+        usual, mixed = (np.linalg.lstsq(inputs[r], target[r])[0][:-1] for r in (~own, own))
+        return np.minimum(np.abs(usual), np.abs(usual - mixed))
+
+    for place in range(1, len(ordered)):
+        found = strengths(place, np.arange(len(active)))
+        halves = [np.flatnonzero(random.random(len(active)) < 0.5) for _ in range(_RESAMPLES // 5)]
+        stability = np.mean([strengths(place, half) >= _WEAKEST_SINGLE for half in halves], axis=0)
+        for parent in np.flatnonzero((found >= _WEAKEST_SINGLE) & (stability > _LEAST_STABILITY)):
+            pair = int(ordered[parent]), int(ordered[place])
+            edges.append(Edge(*pair, float(found[parent]), float(stability[parent])))
+    return edges

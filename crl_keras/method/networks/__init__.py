@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import keras
 
-from crl_keras.method.networks import compact, heads, paper, pretrained
+from crl_keras.method.networks import compact, heads, paper, plain, pretrained
 from crl_keras.method.networks.base import AE1
 from crl_keras.settings import NetworkSettings
 
 __all__ = ["ARCHITECTURES", "heads", "new_ae1"]
 
-ARCHITECTURES = {"compact": compact, "pretrained": pretrained, "paper": paper}
+ARCHITECTURES = {"compact": compact, "pretrained": pretrained, "plain": plain, "paper": paper}
 
 
 def new_ae1(

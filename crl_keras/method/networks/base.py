@@ -29,7 +29,7 @@ class AE1(keras.Model):
     preparing_batch, inference_batch = 64, 128
     # XLA fuses `prepare`'s passes over each image, which repays its compiling from so many frames.
     fewest_compiled: float = 40_000
-    # The still scene is watched at this fraction of the views' size.
+    # The still scene is watched at this fraction of the views' size, or with 0 not at all.
     scene_shrink = 1
 
     def __init__(
@@ -49,9 +49,9 @@ class AE1(keras.Model):
         self.oddness = Oddness(*described) if watchful else None
         self.image_shape = tuple(image_shape)
         self.feature_shape = tuple(feature_shape)
-        self.background = Background(
-            (image_shape[0], *(size // self.scene_shrink for size in image_shape[1:3]), 1)
-        )
+        if self.scene_shrink:
+            sides = (size // self.scene_shrink for size in image_shape[1:3])
+            self.background = Background((image_shape[0], *sides, 1))
         self.head = head
         if head:
             head.build((None, math.prod(feature_shape)))

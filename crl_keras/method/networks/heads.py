@@ -138,8 +138,57 @@ class MotionHead(Head):
         return own + second
 
 
+@keras.saving.register_keras_serializable("crl_keras")
+class MechanismHead(Head):
+    """Predicts the environment as the true log-ratio of a linear Gaussian model would.
+
+    A hard intervention on z_j takes away the square of z_j less a line in its parents, and puts in
+    that of z_j less a mean. So each scalar is a latent itself, whatever the interventions' shapes.
+
+    Args:
+        sides: The interventions on each latent, 1 or 2.
+    """
+
+    def __init__(self, contrasts: int, sides: int, **kwargs: Any) -> None:
+        super().__init__(contrasts, **kwargs)
+        self.sides = sides
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "sides": self.sides}
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        count, small = self.contrasts, keras.initializers.RandomNormal(stddev=0.01)
+        self.scalars = layers.Dense(count, kernel_initializer=small, name="scalars_output")
+        self.scalars.build(input_shape)
+        # Vectors, because the optimiser decays and orthogonalises matrices.
+        self.edges = self.add_weight((count**2,), "zeros", name="edges")
+        self.levels = self.add_weight((count * self.sides,), "zeros", name="levels")
+        self.precisions = self.add_weight((count * self.sides,), "zeros", name="precisions")
+        start = keras.initializers.Constant([1.0, -1.0][: self.sides] * count)
+        self.slopes = self.add_weight((count * self.sides,), start, name="slopes")
+
+    def call(self, features: Tensor) -> Tensor:
+        return self.scalars(features)
+
+    def parents(self) -> Tensor:
+        """(parents, children), in units of each child's own noise."""
+        return ops.reshape(self.edges, (self.contrasts,) * 2) * (1 - ops.eye(self.contrasts))
+
+    def classify(self, features: Tensor) -> Tensor:
+        """Logits (N, K, sides) against the observational data."""
+        latent = self.scalars(features)
+        level, slope, precision = (
+            ops.reshape(each, (self.contrasts, self.sides))
+            for each in (self.levels, self.slopes, self.precisions)
+        )
+        noise, own = (latent - ops.matmul(latent, self.parents()))[..., None], latent[..., None]
+        return level + slope * own + (ops.square(noise) - ops.exp(precision) * ops.square(own)) / 2
+
+
 def head(metadata: Metadata, settings: NetworkSettings) -> Head:
     count = len(metadata.contrasts)
     if metadata.design in MOVING:
         return MotionHead(count, settings.moving_joints)
+    if metadata.design == "single" or (metadata.paired and settings.architecture == "plain"):
+        return MechanismHead(count, 2 if metadata.paired else 1)
     return PairHead(count) if metadata.design == "paired" else UnpairedHead(count)
