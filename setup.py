@@ -31,7 +31,6 @@ setuptools.setup(
     install_requires=[
         "absl-py>=2.5",
         "av>=19.2",
-        "beautifulsoup4>=4.15",
         "etils>=1.15",
         "filelock>=4.7",
         "huggingface-hub>=1.33",  # Colab's other packages need it.

@@ -1,19 +1,26 @@
 """`crl_keras.fit` on the usual benchmarks of CRL: mixed vectors, and coloured shapes.
 
-./run python benchmarks/latents.py --case=paired,single,large,shapes --seeds=0,1,2
+./run python benchmarks/latents.py --case=paired,single,large,shapes --seeds=0,1,2 [-- FLAGS]
 """
 
 import colorsys
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from absl import app, flags
+from scipy import optimize
 
 import crl_keras
+from crl_keras import files
+from crl_keras.data import arrays, images
+from crl_keras.data.commands import correlations
 
 CASES = flags.DEFINE_list("case", "paired,single,large,shapes", "Which to run.")
 SEEDS = flags.DEFINE_list("seeds", "0", "Each seeds a model, its data and the training.")
+RATES = flags.DEFINE_list("rates", "0.002,0.005,0.015", "Learning rates of the baseline.")
 
 
 class Model:
@@ -59,7 +66,25 @@ def shapes(z: np.ndarray) -> np.ndarray:
     return (255 * ((ground + disc * (hue - ground)) * (1 - square) + square)).astype(np.uint8)
 
 
-def measure(case: str, seed: int, **settings: object) -> str:
+def _mcc(latent: np.ndarray, truth: np.ndarray) -> float:
+    alike = np.abs(correlations(latent, truth))
+    return float(alike[optimize.linear_sum_assignment(alike, True)].mean())
+
+
+def _contrastive(x: np.ndarray, labels: dict, flags: dict) -> Callable:
+    """Buchholz et al.'s classifier on our encoder, with AE1's own schedule."""
+    from crl_keras.jobs import fit
+    from crl_keras.jobs.baselines import encoders, task
+
+    data = arrays.given(x, labels)
+    with files.scratch() as folder:
+        model = encoders.contrastive(
+            task.Task(fit.settings_for(data.metadata, flags), data, folder)
+        )
+    return lambda points: model(images.as_views(points)).numpy()
+
+
+def measure(case: str, seed: int, **flags: Any) -> Iterator[str]:
     random = np.random.default_rng(seed)
     size, count = 10 if case == "large" else 5, 1500 if case == "shapes" else 5000
     model = Model(size, random)
@@ -68,21 +93,29 @@ def measure(case: str, seed: int, **settings: object) -> str:
     classes = [(-1, 0), *((j, side) for j in range(size) for side in sides)]
     x = np.concatenate([mix(model.draw(count, *each)) for each in classes])
     target, side = np.repeat(classes, count, axis=0).T
-    names, started = np.where(target < 0, "observational", target), time.perf_counter()
-    found = crl_keras.fit(x, names, side if len(sides) == 2 else None, seed=seed, **settings)  # type: ignore[arg-type]
+    labels = {
+        "environment": np.where(target < 0, "observational", target.astype(str)),
+        "side": side if len(sides) == 2 else None,
+    }
+    started = time.perf_counter()
+    found = crl_keras.fit(x, labels["environment"], labels["side"], seed=seed, **flags)
     seconds, fresh = time.perf_counter() - started, model.draw(2000)
     true = {(parent, child) for parent, child in np.argwhere(model.edges).tolist()}
-    return (
-        f"{case}, seed {seed}: MCC {found.score(mix(fresh), fresh)['mcc']:.4f} in {seconds:.0f} s; "
-        f"{len(true)} edges, {len(true - set(found.graph))} missed, {len(set(found.graph) - true)} false; "
+    yield (
+        f"MCC {found.score(mix(fresh), fresh)['mcc']:.4f} in {seconds:.0f} s; {len(true)} edges, "
+        f"{len(true - set(found.graph))} missed, {len(set(found.graph) - true)} false; "
         f"{found.verdicts.count('trusted')} trusted"
     )
+    for rate in RATES.value if case == "large" else ():
+        encode = _contrastive(x, labels, flags | {"seed": seed, "ae1_learning_rate": rate})
+        yield f"contrastive, at a rate of {rate}: MCC {_mcc(encode(mix(fresh)), fresh):.4f}"
 
 
-def main(_: list[str]) -> None:
-    for case in CASES.value:
-        for seed in SEEDS.value:
-            print(measure(case, int(seed)), flush=True)
+def main(arguments: list[str]) -> None:
+    typed = dict(flag.removeprefix("--").split("=") for flag in arguments[1:])
+    for case, seed in itertools.product(CASES.value, SEEDS.value):
+        for line in measure(case, int(seed), **typed):
+            print(f"{case}, seed {seed}: {line}", flush=True)
 
 
 if __name__ == "__main__":

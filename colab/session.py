@@ -1,4 +1,4 @@
-"""What the three notebooks share: installing, a folder for their work, and running commands."""
+"""What the notebooks share: installing, a folder for their work, and running commands."""
 
 from __future__ import annotations
 

@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from crl_keras.settings import VERSION
+from crl_keras.errors import InputError
+from crl_keras.settings import VERSION, Settings
 
 if TYPE_CHECKING:
     from crl_keras.inference.estimator import Estimator
@@ -36,7 +37,8 @@ def fit(
     commands: Any = None,
     encoder: Any = None,
     terms: Sequence[Callable[..., Any]] = (),
-    **settings: Any,
+    settings: Settings | None = None,
+    **flags: Any,
 ) -> Estimator:
     """Trains the three stages on arrays, with a row for each point (docs/fit.md).
 
@@ -50,9 +52,16 @@ def fit(
         commands: (N, joints): the move that leads from each frame to the next, or its sign.
         encoder: A Keras model from a batch of `x` to features (N, size), which is trained.
         terms: Further losses for AE1, each a function of a `method.terms.View`.
-        **settings: Flags of `train`, such as `seed`, `preset` and `ae1_steps`.
+        settings: All the settings, in place of those that suit the data and the `flags`.
+        **flags: Flags of `train`, such as `seed`, `preset` and `ae1_steps`.
     """
+    from crl_keras.data import arrays
+
+    labels = (environment, side, episode, direction, commands)
+    data = arrays.given(x, dict(zip(arrays.LABELS, labels, strict=True)))
+    if settings and flags:
+        raise InputError(f"Give `{min(flags)}` in `settings`, or leave `settings` out.")
     from crl_keras.jobs import fit as job
 
-    data = job.dataset(x, environment, side, episode, direction, commands)
-    return job.fit(data, encoder, terms, settings)
+    own = {} if encoder is None else {"architecture": "plain"}
+    return job.fit(data, encoder, terms, settings or job.settings_for(data.metadata, own | flags))

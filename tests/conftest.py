@@ -23,6 +23,7 @@ LONGEST = (
     "devices",
     "command_logs",
     "silent_faults",
+    "fit",
     "training",
     "notebooks",
     "blocks",

@@ -127,7 +127,7 @@ def loopback_cluster():
 
 def close(first, second):
     """Equal but for rounding, which Adam magnifies in the few weights that have no gradient."""
-    return np.quantile(np.abs(first - second), 0.99) < 1e-4
+    return np.quantile(np.abs(first - second), 0.999) < 1e-4
 
 
 def command(module, *flags, **options):

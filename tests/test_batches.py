@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from crl_keras.data import storage
 from crl_keras.errors import InputError
 from crl_keras.method import contrasts
+from crl_keras.settings import designs
 from crl_keras.training.batches import Batches
 
 lengths = st.lists(st.integers(2, 12), min_size=1, max_size=6)
@@ -47,14 +48,13 @@ def test_a_clip_is_one_episode_in_order(counts, clip, step):
 
 @given(counts=lengths, step=st.integers(0, 30))
 def test_the_ldr_takes_one_frame_from_each_half(counts, step):
-    batch = Batches(contrasts.examples("video", episodes(counts)), 8, (0,), clip=2)(step)
+    batch = Batches(contrasts.examples(designs.EPISODES, episodes(counts)), 8, (0,), clip=2)(step)
     assert batch["side"].tolist() == [1, 0] * 4
 
 
 @given(counts=lengths, clip=st.integers(2, 5), step=st.integers(0, 30))
 def test_a_clip_of_stills_is_different_poses_of_one_anchor(counts, clip, step):
-    table = {name: column for name, column in episodes(counts).items() if name != "time"}
-    batch = Batches(table, clip * len(counts), (0,), clip=clip)(step)
+    batch = Batches(episodes(counts), clip * len(counts), (0,), clip=clip, ordered=False)(step)
     for group, place in zip(*(batch[n].reshape(-1, clip) for n in ("group", "place")), strict=True):
         assert len(set(group)) == 1
         assert len(set(place)) == min(clip, counts[group[0]])
@@ -72,18 +72,18 @@ def test_a_given_direction_overrules_the_head():
     table = episodes([2, 2, 2])
     table["head"] = np.c_[-table["place"], -table["place"]]
     table["direction"] = np.repeat([1, -1, 0], 2)
-    assert contrasts.examples("video", table)["side"].tolist() == [1, 0, 0, 1, 0, 1]
+    assert contrasts.examples(designs.EPISODES, table)["side"].tolist() == [1, 0, 0, 1, 0, 1]
 
 
 def test_a_head_turns_falling_episodes_round():
     table = episodes([4, 4])
     table["head"] = np.c_[table["place"], -table["place"]]
-    assert contrasts.examples("video", table)["side"].tolist() == [1, 1, 0, 0, 0, 0, 1, 1]
+    assert contrasts.examples(designs.EPISODES, table)["side"].tolist() == [1, 1, 0, 0, 0, 0, 1, 1]
 
 
 def test_each_unpaired_intervention_faces_all_the_observational_poses():
     table = {"contrast": np.array([-1, 0, 1, -1, 1, 0]), "row": np.arange(6)}
-    found = contrasts.examples("unpaired", table)
+    found = contrasts.examples(designs.UNPAIRED, table)
     for contrast, own in [(0, {1, 5}), (1, {2, 4})]:
         for side, rows in [(0, own), (1, {0, 3})]:
             chosen = (found["contrast"] == contrast) & (found["side"] == side)

@@ -1,5 +1,6 @@
 """Eq. 10, and learning from video."""
 
+import dataclasses
 import json
 import shutil
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import TINY, blob, stored, train, trained, weights
+from running import SEEDS, TINY, blob, stored, train, trained, weights
 from scipy import stats
 
 import crl_keras
@@ -58,6 +59,27 @@ def truth(places):
     return {"joints": places.astype(np.float32), "direction": direction}
 
 
+SMALL = ["--cells=12", "--width=32", "--cell_width=16", "--latent_size=4"]
+SMALL += ["--ae1_steps=800", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
+SMALL += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100", "--ae1_optimizer=muon"]
+SMALL += ["--head_match_weight=3", "--phases=ae1,ldr,warm_start,ae2"]
+PLACES = np.random.default_rng(1).random((200, 2))
+
+
+def recovered(dataset, path, *flags):
+    """The correlation of each coordinate with its own latent."""
+    latent = crl_keras.load(trained(dataset, path, *flags).path).encode(blob(PLACES))
+    return np.diagonal(metrics.correlation_matrix(latent, PLACES))
+
+
+# Eq. 10 may mix a block, and these tests read its coordinates one by one.
+UNMIXED = (
+    "--ae2_terms=feature_reconstruction,block_sparsity,scale,encoder_fit",
+    "--encoder_fit_weight=300",
+)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("method", "terms"),
     [
@@ -65,23 +87,72 @@ def truth(places):
         ("directed", ("commanded_move",)),
     ],
 )
-def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(method, terms, tmp_path):
-    flags = [*VIDEO, "--cells=12", "--width=32", "--cell_width=16", "--latent_size=4"]
-    flags += ["--ae1_steps=600", "--ae1_batch_size=96", "--ae1_learning_rate=0.01"]
-    flags += ["--ldr_steps=200", "--warm_start_steps=200", "--ae2_steps=100"]
-    flags += ["--head_match_weight=3", f"--method={method}", "--phases=ae1,ldr,warm_start,ae2"]
-    flags += ["--ae1_optimizer=muon"]
-    dataset = toy(tmp_path / "data", 300, truth)
-    places = np.random.default_rng(1).random((200, 2))
-
-    def recovered(name, *more):
-        latent = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
-        return np.diagonal(metrics.correlation_matrix(latent.encode(blob(places)), places))
-
-    found = recovered("on")
+def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(
+    method, terms, seed, tmp_path
+):
+    flags = [*VIDEO, *SMALL, *UNMIXED, f"--method={method}", f"--seed={seed}"]
+    dataset = toy(tmp_path / "data", 600, truth)
+    found = recovered(dataset, tmp_path / "on", *flags)
+    off = recovered(dataset, tmp_path / "off", *flags, *(f"--{term}_weight=0" for term in terms))
+    print("MEASURED", found, off)
     # Only the directions can tell which way is up.
     assert (found if method == "directed" else np.abs(found)).min() > 0.95
-    assert np.abs(recovered("off", *(f"--{term}_weight=0" for term in terms))).min() < 0.93
+    assert np.abs(off).min() < 0.8
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_episodes_that_drive_two_joints_are_told_apart_by_their_commands(seed, tmp_path):
+    def episodes(count):
+        random = np.random.default_rng(count)
+        for index in range(count):
+            ends = random.permuted([random.uniform(0, 0.4, 2), random.uniform(0.6, 1, 2)], axis=0)
+            commands = np.tile(np.sign(ends[1] - ends[0]), (6, 1)).astype("f")
+            commands[0] = np.nan
+            yield next(toy_episodes(1)) | {
+                "views": blob(np.linspace(*ends, 6)),
+                "environment": np.full(6, index % 2, np.int32),
+                "direction": np.int32(commands[[1] * 6, index % 2]),
+                "commands": commands,
+            }
+
+    metadata = dataclasses.replace(TOY, optional_columns=("direction", "commands"))
+    dataset = stored(tmp_path, metadata, {"train": episodes(400), "validation": episodes(8)})
+    flags = ["--regime=embodied_multi", *TINY, *SMALL, "--method=directed", f"--seed={seed}"]
+    found, off = (
+        recovered(dataset, tmp_path / "on", *flags),
+        recovered(dataset, tmp_path / "off", *flags, "--commanded_move_weight=0"),
+    )
+    print("MEASURED", found, off)
+    assert found.min() > 0.95
+    assert off.min() < 0.8
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_unpaired_interventions_give_their_block_and_leave_the_rest(seed, tmp_path):
+    """Both environments shift the spot's second coordinate, which is the block."""
+
+    def records(count):
+        random = np.random.default_rng(count)
+        for _ in range(count):
+            places = np.c_[random.random(3), random.normal([0.5, 0.3, 0.7], 0.15)]
+            labels = {"frame_index": [0, 1, 2], "environment": [0, 1, 2], "side": [-1] * 3}
+            yield {"views": blob(places), **{name: np.int32(c) for name, c in labels.items()}}
+
+    metadata = dataclasses.replace(
+        TOY, grouping="none", environments=("observational", "a", "b"), block=("y",)
+    )
+    dataset = stored(tmp_path, metadata, {"train": records(1200), "validation": records(50)})
+    flags = ["--regime=partial_block", *TINY, *SMALL, f"--seed={seed}"]
+
+    def share(name, *more):
+        estimator = crl_keras.load(trained(dataset, tmp_path / name, *flags, *more).path)
+        assert estimator.active_block == [0]
+        return abs(metrics.correlation_matrix(estimator.encode(blob(PLACES)), PLACES)[0, 1])
+
+    found, off = share("on"), share("off", "--environment_weight=0", "--log_ratio_weight=0")
+    print("MEASURED", found, off)
+    assert found > 0.93
+    assert off < 0.8
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])

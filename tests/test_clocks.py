@@ -287,7 +287,7 @@ def test_arrays_are_used_or_named_and_cameras_are_named_once(tmp_path):
         q=images,
     )
     metadata = ingested_from(path, tmp_path).metadata
-    assert (metadata.design, metadata.environments) == ("video", ("coude", "épaule"))
+    assert (metadata.design.name, metadata.environments) == ("video", ("coude", "épaule"))
     assert "`q`" in metadata.notes[0]
     assert list(layouts.open_recording(path).select(["front", "side"]).cameras) == ["front", "side"]
     with pytest.raises(InputError, match="named twice"):

@@ -1,5 +1,6 @@
 """Learning from an arm that moves freely, with a log of its commands."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -60,7 +61,7 @@ def archive(path, episodes, actions, lag=LAG):
 
 def test_each_frame_gets_the_command_that_moved_it_and_no_stretch_spans_a_gap(logged):
     metadata = logged.metadata
-    assert (metadata.design, metadata.contrasts, metadata.lag) == ("commands", JOINTS, LAG)
+    assert (metadata.design.name, metadata.contrasts, metadata.lag) == ("commands", JOINTS, LAG)
     assert (metadata.problems, metadata.notes, metadata.distances) == ((), (), False)
     assert Image.open(logged.folder / "preview.png").height > 200
     for split in ("train", "validation"):
@@ -91,9 +92,11 @@ def test_a_log_as_people_save_it_gives_the_same_dataset(recordings, logged, tmp_
     (root / "take2/commands.csv").unlink()
     lines = ["My log", "", "Time;Elbow;Frame; SHOULDER"]
     lines += [f"0,{frame};{elbow},0;{frame};{shoulder}" for frame, shoulder, elbow in rows[::-1]]
-    (root / "take2/Commands.CSV").write_text("\r\n".join(lines), encoding="utf-16")
+    (root / "take2/Commands.CSV").write_text("\r\n".join(lines), encoding="utf-8-sig")
     assert header == ["frame", *JOINTS]
-    assert ingested_from(root, tmp_path, "--commands=velocity").metadata == logged.metadata
+    found = ingested_from(root, tmp_path, "--commands=velocity").metadata
+    assert dataclasses.replace(found, notes=logged.metadata.notes) == logged.metadata
+    assert ["Time" in note for note in found.notes if note not in logged.metadata.notes] == [True]
 
 
 def rewritten(change):

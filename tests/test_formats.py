@@ -37,7 +37,7 @@ def test_datasets_open(stored):
         views = np.concatenate([record["views"] for record in plain])
         np.testing.assert_array_equal(dataset.read("train", ["views"])["views"], views)
     own = options.resolve(["--dataset=arm", f"--data_dir={stored}/data"])
-    assert own.design == "video"
+    assert own.design.name == "video"
 
 
 @every_format

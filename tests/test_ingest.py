@@ -118,7 +118,7 @@ def test_stills_from_arrays_train(design, tmp_path):
     for name, column in {"images": images, **columns}.items():
         np.save(tmp_path / name, column)
     metadata = ingested_from(tmp_path, tmp_path / "data").metadata
-    assert (metadata.design, metadata.problems) == (design, ())
+    assert (metadata.design.name, metadata.problems) == (design, ())
     results = train(tmp_path / "run", tmp_path / "data", "--dataset=arm", *TINY)
     latent = crl_keras.load(tmp_path / "run").encode(images[:5, None, ..., None])
     assert len(latent) == 5
@@ -319,8 +319,10 @@ def test_real_recordings_train_and_are_found_not_identifiable(name, tmp_path):
         if name == "franka_real"
         else "--environment=language_instruction"
     )
-    ingested_from(path, tmp_path, flag)
+    # A model this small would fail on any data, so the cause must be the one that `ingest` found.
+    problems = ingested_from(path, tmp_path, flag).metadata.problems
+    assert any("too few" in problem for problem in problems)
     results = train(tmp_path / "run", tmp_path, "--dataset=arm", *TINY)
-    assert not results["identifiable"]
-    assert {found["verdict"] for found in results["verdicts"]} == {"failed"}
+    assert results["objections"] == list(problems)
+    assert all("cannot identify" in verdict["reasons"][0] for verdict in results["verdicts"])
     assert "not identifiable" in (tmp_path / "run/report.html").read_text()

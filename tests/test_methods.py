@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from running import blob, stored, trained, weights
+from running import SEEDS, blob, stored, trained, weights
 
 import crl_keras
 from crl_keras.data import schema
@@ -44,8 +44,12 @@ def error(run, images):
     return 1 - np.mean(np.diagonal(found) ** 2)
 
 
-def test_grouped_owes_its_precision_to_invariance_and_never_sees_the_joints(tmp_path):
-    flags, dataset = (*SMALL, SOFT, "--method=grouped"), toy(tmp_path / "data", 150)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_grouped_owes_its_precision_to_invariance_and_never_sees_the_joints(seed, tmp_path):
+    flags, dataset = (
+        (*SMALL, SOFT, "--method=grouped", f"--seed={seed}"),
+        toy(tmp_path / "data", 150),
+    )
     on = trained(dataset, tmp_path / "on", *flags)
     off = trained(dataset, tmp_path / "off", *flags, "--invariance_weight=0")
     assert error(on, blob(PLACES)) < 0.6 * error(off, blob(PLACES))
@@ -58,16 +62,18 @@ def plenty(tmp_path_factory):
     return toy(tmp_path_factory.mktemp("plenty"), 1000)
 
 
-def test_hardening_is_what_withstands_a_square(plenty, tmp_path):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_hardening_is_what_withstands_a_square(plenty, seed, tmp_path):
     hard = trained(
         plenty,
         tmp_path / "hard",
         *SMALL,
+        f"--seed={seed}",
         "--harden_steps=700",
         "--harden_learning_rate=0.005",
         "--harden_batch_size=128",
     )
-    soft = trained(plenty, tmp_path / "soft", *SMALL, SOFT)
+    soft = trained(plenty, tmp_path / "soft", *SMALL, SOFT, f"--seed={seed}")
     occluded = Fault(square=9, square_grey=70)(blob(PLACES), np.random.default_rng(0))
     assert error(hard, occluded) < 0.5 * error(soft, occluded)
     assert error(hard, blob(PLACES)) < 0.1

@@ -8,6 +8,7 @@ from running import ROOT
 NOTEBOOKS = {
     "main_job": "runs/assumption_matched_smoke_guided_seed0/report.html",
     "paper_on_tpu": "results/smoke/table13.csv",
+    "fit": "fit_run/run.json",
     "own_robot": "rehearsal_smoke_joints.csv",
 }
 
@@ -31,7 +32,7 @@ def test_no_notebook_is_left_out():
 def test_a_notebook_runs_and_shows_its_pictures(name, result, tmp_path):
     shown = [output["data"] for output in executed(name, tmp_path) if "data" in output]
     assert (tmp_path / "crl-keras-work" / result).stat().st_size
-    assert any("srcdoc" in data.get("text/html", "") for data in shown)
+    assert any("srcdoc" in data.get("text/html", "") for data in shown) == (name != "fit")
     assert any("image/png" in data for data in shown) == (name != "paper_on_tpu")
 
 

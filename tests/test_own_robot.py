@@ -87,7 +87,7 @@ def test_staged_moves_are_planned_rehearsed_and_ingested(folder, tmp_path):
         [ranges, "--episodes=2", "--labelled=20", f"--output={tmp_path}/r", "--workers=1"]
     )
     metadata = ingested_from(tmp_path / "r/episodes", tmp_path).metadata
-    assert (metadata.design, len(metadata.contrasts)) == ("video", 4)
+    assert (metadata.design.name, len(metadata.contrasts)) == ("video", 4)
     assert "too few episodes" in metadata.problems[0]
 
 

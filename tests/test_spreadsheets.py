@@ -23,7 +23,7 @@ def read(tmp_path, content, joints=(), unit=None, quantity="measured", episode="
 @pytest.mark.parametrize(
     "content",
     [
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}").replace(",", "\t"),
         "sep=;\r\n" + CLEAN.replace(",", ";").replace(".", ","),
@@ -187,3 +187,10 @@ def test_names_are_written_as_text_and_read_back_as_they_were(tmp_path):
 
 def test_numbers_in_names_sort_as_numbers():
     assert sorted(["f10", "F2", "f1"], key=names.natural) == ["f1", "F2", "f10"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_refused_and_never_misread(encoding, tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding)
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        spreadsheet.read(tmp_path / "a.csv", "frame")

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from running import TINY, command, contents, stored, train, trained, weights
+from running import SEEDS, TINY, command, contents, stored, train, trained, weights
 from tensorboard.backend.event_processing import event_accumulator
 
 from crl_keras.data import storage
@@ -121,11 +121,12 @@ def test_the_papers_networks_take_real_steps(more, tmp_path):
     shutil.rmtree(tmp_path / "run")
 
 
-def test_guided_learns_the_joints_and_owes_that_to_the_environments(tmp_path):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_guided_learns_the_joints_and_owes_that_to_the_environments(seed, tmp_path):
     flags = ["--regime=single_camera", "--preset=smoke", "--anchors=1200", "--test_poses=60"]
     flags += ["--ae1_steps=500", "--ae1_batch_size=192", "--ldr_steps=300"]
     flags += ["--warm_start_steps=300", "--ae2_steps=200", "--ae1_optimizer=muon"]
-    flags += ["--phases=ae1,ldr,warm_start,ae2"]
+    flags += ["--phases=ae1,ldr,warm_start,ae2", f"--seed={seed}"]
     learned = train(tmp_path / "on", tmp_path / "data", *flags)
     assert learned["test"]["mcc"] > 0.9
     assert np.abs(np.array(learned["score_difference_matrix"]) - np.eye(3)).max() < 0.1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from crl_keras.data import schema
 from crl_keras.inference.calibration import Calibrated
 from crl_keras.method import losses
-from crl_keras.settings import DataSettings
+from crl_keras.settings import DataSettings, designs
 from crl_keras.sources.simulator import cameras, stills, tables
 from crl_keras.trust import familiarity, graph, verdicts
 
@@ -25,7 +25,7 @@ def poses(model, anchors, seed=0):
 
 
 def test_figure_8_is_found_from_a_noisy_latent():
-    edges = graph.recover(**poses(tables.TABLE_6, 1500))
+    edges = graph.paired(**poses(tables.TABLE_6, 1500))
     found = {(f"joint_{e.parent + 1}", f"joint_{e.child + 1}"): e for e in edges}
     assert set(found) == {(p, child) for child, parents in tables.FIGURE_8.items() for p in parents}
     assert found["joint_2", "joint_3"].strength == pytest.approx(0.88, abs=0.05)
@@ -33,14 +33,14 @@ def test_figure_8_is_found_from_a_noisy_latent():
 
 
 def test_independent_joints_have_no_edge():
-    assert graph.recover(**poses(tables.TABLE_4, 500)) == []
+    assert graph.paired(**poses(tables.TABLE_4, 500)) == []
 
 
 def test_neither_little_data_nor_a_mixed_coordinate_gives_an_edge():
     for seed in range(10):
         table = poses(tables.TABLE_4, 60, seed)
         table["active"][:, 4] += 0.3 * table["active"][:, 0]
-        assert graph.recover(**table) == []
+        assert graph.paired(**table) == []
 
 
 @given(seed=st.integers(0, 1000))
@@ -48,7 +48,7 @@ def test_noise_gives_a_graph_without_cycles(seed):
     table = poses(tables.TABLE_4, 2, seed)
     table["active"] = np.random.default_rng(seed).normal(size=(26, 6)) * [0, 1, 1, 1, 1, 1]
     edges = np.zeros((6, 6))
-    for edge in graph.recover(**table):
+    for edge in graph.paired(**table):
         edges[edge.parent, edge.child] = edge.strength
     assert not np.linalg.matrix_power(edges, 6).any()
 
@@ -117,7 +117,7 @@ def test_in_video_a_coordinate_that_moves_in_every_environment_fails():
         assert (found.verdict, "rests in one place" in found.reasons[0]) == ("failed", True)
 
 
-@pytest.mark.parametrize("design", ["paired", "video"])
+@pytest.mark.parametrize("design", [designs.PAIRS, designs.EPISODES])
 def test_intervals_cover_nine_in_ten_of_easy_frames_and_of_hard_ones(design):
     random = np.random.default_rng(0)
     angles, residual = random.uniform(-1, 1, (5000, 2)), np.exp(random.normal(0, 0.6, 5000))

@@ -261,4 +261,5 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def start() -> None:
-    command_line.run(main, __doc__, _flags())
+    groups = {"To calibrate": "model_dir input labels unit", "To choose frames": "suggest count"}
+    command_line.run(main, __doc__, _flags(), groups)

@@ -45,7 +45,7 @@ def main(arguments: Sequence[str]) -> None:
         cluster = clusters.choose(settings.placement)
         feasibility.check(settings, cluster.replicas)
         with cluster.explained():
-            dataset = job.open_dataset(settings, cluster)[0]
+            dataset = job.open_dataset(settings, cluster)
             found = comparison.gradients(settings, dataset, cluster)
 
             def compare() -> bytes:

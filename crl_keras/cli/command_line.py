@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -38,13 +39,34 @@ def require(values: flags.FlagValues, *names: str) -> None:
             raise InputError(f"--{name} is needed. {values[name].help}")
 
 
-def run(main: Callable[[Sequence[str]], None], usage: str | None, values: flags.FlagValues) -> None:
-    """Runs an entry point. An error that the user can fix ends it with one line and status 1."""
-    if {"-h", "--help", "--helpfull"} & set(sys.argv[1:]):
-        print(usage)
-        for name in values:
+def _help(values: flags.FlagValues, groups: Mapping[str, str]) -> Iterator[str]:
+    shown = {title: names.split() for title, names in groups.items()}
+    rest = [name for name in values if not any(name in names for names in shown.values())]
+    whole = "--helpfull" in sys.argv or not groups
+    for title, names in (
+        shown | {"Other flags" if groups else "Flags": rest} if whole else shown
+    ).items():
+        yield f"\n{title}:"
+        for name in names:
             default = values[name].default_as_str if name in {*flag_files.LAYERS, "seed"} else ""
-            print(f"  --{name}: {values[name].help}", default and f"Default: {default}.")
+            line = f"  --{name}: {values[name].help} {default and f'Default: {default}.'}"
+            yield textwrap.fill(line, 100, subsequent_indent=" " * 6)
+    if not whole:
+        yield f"\n--helpfull lists {len(rest)} more."
+
+
+def run(
+    main: Callable[[Sequence[str]], None],
+    usage: str | None,
+    values: flags.FlagValues,
+    groups: Mapping[str, str] | None = None,
+) -> None:
+    """Runs an entry point. An error that the user can fix ends it with one line and status 1.
+
+    `groups` has the names of the flags that most people need, under their titles.
+    """
+    if {"-h", "--help", "--helpfull"} & set(sys.argv[1:]):
+        print((usage or "").strip(), *_help(values, groups or {}), sep="\n")
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' names are printed, and their terminal may lack the letters.

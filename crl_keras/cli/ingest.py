@@ -5,6 +5,7 @@
 RECORDINGS is a folder of EPISODE/CAMERA.mp4 and EPISODE/commands.csv, a LeRobot or RLDS dataset,
 ROS bags, or NumPy arrays (docs/own-robot.md). Staged moves of one joint have an episodes.csv
 instead, and need no --commands. Ingesting a name again adds a version, and replaces nothing.
+An .npz with the array `x` is taken as `crl_keras.fit` takes it (docs/fit.md).
 """
 
 from __future__ import annotations
@@ -13,11 +14,11 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from crl_keras import files, settings
+from crl_keras import files
 from crl_keras.cli import command_line
 from crl_keras.data import ingested
 from crl_keras.errors import InputError
-from crl_keras.settings import flag_files
+from crl_keras.settings import designs, flag_files
 
 _ROLES = {
     "environment": "each episode's environment",
@@ -38,8 +39,10 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_string("episodes", "", doc, values)
     for role, meaning in _ROLES.items():
         flags.DEFINE_string(role, "", f"The field or column with {meaning}.", values)
-    designs = ("auto", *(name for name in settings.DESIGNS if name not in {"commands", "single"}))
-    flags.DEFINE_enum("design", "auto", designs, "Default: as the labels imply.", values)
+    doc = "The NumPy array with the true latents, by which runs are scored and never trained."
+    flags.DEFINE_string("truth", "", doc, values)
+    choices = ("auto", *(d.name for d in (designs.PAIRS, designs.UNPAIRED, designs.EPISODES)))
+    flags.DEFINE_enum("design", "auto", choices, "Default: as the labels imply.", values)
     flags.DEFINE_list("cameras", [], "The cameras to use, in order. Default: all.", values)
     doc = "auto (default), none, or LEFT,TOP,RIGHT,BOTTOM in pixels: once, or for each camera."
     flags.DEFINE_multi_string("crop", ["auto"], doc, values)
@@ -75,9 +78,22 @@ def main(arguments: Sequence[str]) -> None:
     logged = values.commands in {"velocity", "position"}
     _check(values, logged)
 
+    from crl_keras.sources import points
     from crl_keras.sources.recordings import experiment, ingestion, layouts, logs, preview
 
-    source = layouts.open_source(files.fetch(values.input), logged)
+    path = files.fetch(values.input)
+    if values.truth or points.are_at(path):
+        for name in set(values) - {"input", "name", "truth", "data_dir", "workers"}:
+            if values[name].present:
+                raise InputError(f"--{name} has no effect on the arrays of docs/fit.md.")
+        dataset, metadata = points.write(path, values.truth, data_dir, values.name)
+        print(
+            f"Wrote {dataset} to {data_dir}: {metadata.design.name} data on "
+            f"{', '.join(metadata.contrasts)}."
+        )
+        print(*(f"Note: {note}" for note in metadata.notes), sep="\n")
+        return
+    source = layouts.open_source(path, logged)
     table, commands = files.fetch(values.episodes) if values.episodes else None, None
     if logged:
         done = experiment.free(source, table)
@@ -98,7 +114,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     dataset, metadata = ingestion.write(source, done, commands, data_dir, values.name, options)
     height, width, _ = metadata.image_size
-    kind = "with commands for" if logged else f"({metadata.design}) in the environments"
+    kind = "with commands for" if logged else f"({metadata.design.name}) in the environments"
     print(
         f"Wrote {dataset} to {data_dir}: {len(done.episodes)} episodes {kind} "
         f"{', '.join(metadata.contrasts)}."
@@ -115,4 +131,9 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def start() -> None:
-    command_line.run(main, __doc__, _flags())
+    groups = {
+        "What to read": "input name cameras data_dir",
+        "With a log of commands": "commands joints",
+        "With staged moves or stills": "episodes environment truth",
+    }
+    command_line.run(main, __doc__, _flags(), groups)

@@ -38,4 +38,9 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def start() -> None:
-    command_line.run(main, __doc__, flag_files.training_flags())
+    groups = {
+        "What to train on, one of": "dataset regime",
+        "How to train": "preset method architecture seed",
+        "Where": "model_dir data_dir strategy",
+    }
+    command_line.run(main, __doc__, flag_files.training_flags(), groups)

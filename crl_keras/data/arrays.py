@@ -3,27 +3,121 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from crl_keras.data import images, schema
+from crl_keras.data.commands import correlations
 from crl_keras.data.schema import Columns
 from crl_keras.errors import InputError
 
+LABELS = ("environment", "side", "episode", "direction", "commands")
 # Rows of each class, or frames of a log, and episodes of each environment.
 _FEWEST_ROWS, _FEWEST_EPISODES = 50, 10
 _BATCH = 1024
+# About the most rows of `calibration`, and of `test`.
+_SCORED = 2000
 
 
 class Arrays:
-    """One group of rows in ten is held out, as `validation`."""
+    """Training holds one group of rows in ten out, as `validation`.
 
-    def __init__(self, metadata: schema.Metadata, columns: Columns, held: np.ndarray) -> None:
-        self.metadata = dataclasses.replace(metadata, training_frames=int(np.sum(~held)))
-        self._columns, self._rows = columns, {"train": ~held, "validation": held}
-        self.records = {s: len(np.unique(columns["record"][r])) for s, r in self._rows.items()}
+    Args:
+        metadata: Describes the data.
+        columns: Those of the schema, and `record`, which counts groups of rows that stay together.
+        turn: For each row, its record's place among those of its class.
+    """
+
+    def __init__(self, metadata: schema.Metadata, columns: Columns, turn: np.ndarray) -> None:
+        self._columns, self._turn = columns, turn
+        self._deal(metadata, {"validation": turn % 10 == 1})
+
+    def _deal(self, metadata: schema.Metadata, held: dict[str, np.ndarray]) -> None:
+        self._rows = {"train": ~np.any([*held.values()], axis=0), **held}
+        self.metadata = dataclasses.replace(
+            metadata, training_frames=int(self._rows["train"].sum())
+        )
+        self.records = {
+            s: len(np.unique(self._columns["record"][r])) for s, r in self._rows.items()
+        }
+        if "commands" in self._columns:
+            # The frame before is in another split.
+            self._columns["commands"][np.any([r != np.roll(r, 1) for r in held.values()], 0)] = (
+                np.nan
+            )
+
+    def add_truth(self, typed: Any) -> None:
+        """Takes true (N, latents), and holds a further fifth out as `calibration` and `test`.
+
+        Each contrast is given the column that it changes most, which only decides the scores.
+        """
+        truth, names = np.asarray(typed), self.metadata.contrasts
+        rows = len(self._turn)
+        if (
+            truth.ndim != 2
+            or len(truth) != rows
+            or truth.shape[1] < len(names)
+            or truth.dtype.kind not in "iuf"
+        ):
+            raise InputError(
+                f"The true latents must be numbers of shape ({rows}, {len(names)} or more), with a "
+                f"column for each of {', '.join(names)}; got {truth.dtype} {truth.shape}."
+            )
+        if not (np.isfinite(truth).all() and np.ptp(truth, axis=0).all()):
+            raise InputError("Each column of the true latents must be finite, and must vary.")
+        effects = self._effects((truth - truth.mean(axis=0)) / truth.std(axis=0))
+        # An intervention moves descendants too, but a wrong order must take some effect near 0.
+        order = optimize.linear_sum_assignment(np.log(effects + 0.01), maximize=True)[1]
+        self._columns["joints"] = truth[:, order].astype(np.float32)
+        few = self._turn < np.quantile(self._turn, min(10 * _SCORED / rows, 1)) + 10
+        matched = ", ".join(f"{name} by column {n}" for name, n in zip(names, order, strict=True))
+        more: dict[str, Any] = {
+            "optional_columns": (*self.metadata.optional_columns, "joints"),
+            "notes": (
+                f"Of the {truth.shape[1]} true latents, counted from 0, these score: {matched}.",
+            ),
+        }
+        held = {"validation": self._rows["validation"]}
+        held |= {
+            split: few & (self._turn % 10 == n) for split, n in [("calibration", 4), ("test", 7)]
+        }
+        self._deal(dataclasses.replace(self.metadata, **more), held)
+
+    def _effects(self, truth: np.ndarray) -> np.ndarray:
+        """(contrasts, latents): how far each changes each."""
+        columns, design, count = self._columns, self.metadata.design, len(self.metadata.contrasts)
+        environment, steps = columns["environment"], np.diff(truth, axis=0, prepend=truth[:1])
+        if design.logged:
+            told = ~np.isnan(columns["commands"][:, 0])
+            return np.abs(correlations(columns["commands"][told], steps[told]))
+        if design.staged:
+            inside = columns["frame_index"] > 0
+            return np.array(
+                [np.abs(steps[inside & (environment == k)]).mean(0) for k in range(count)]
+            )
+        effects = []
+        for own in (environment == 1 + k for k in range(count)):
+            pair = [own & (columns["side"] == s) for s in (0, 1)]
+            first, second = (
+                truth[r] for r in (pair if design.sides == 2 else (own, environment == 0))
+            )
+            effects.append(np.hypot(first.mean(0) - second.mean(0), first.std(0) - second.std(0)))
+        return np.array(effects)
+
+    def stored(self, split: str) -> Iterator[dict[str, Any]]:
+        """The split as records of the schema. Stills are put together, to be read faster."""
+        rows, record = np.flatnonzero(self._rows[split]), self._columns["record"]
+        starts = np.flatnonzero(np.diff(record[rows], prepend=-1))
+        for part in np.split(rows, starts[:: 1 if self.metadata.design.moving else 32][1:]):
+            columns = {n: column[part] for n, column in self._columns.items() if n != "record"}
+            yield columns | {
+                "name": f"rows_from_{part[0]}",
+                "views": schema.compress(columns["views"]),
+            }
 
     def frames(self, split: str, columns: Sequence[str]) -> Generator[Columns]:
         rows = np.flatnonzero(self._rows[split])
@@ -38,8 +132,8 @@ class Arrays:
         return {name: np.concatenate([batch[name] for batch in batches]) for name in columns}
 
 
-def _column(name: str, given: Any, count: int) -> np.ndarray:
-    column = np.asarray(given)
+def _column(name: str, typed: Any, count: int) -> np.ndarray:
+    column = np.asarray(typed)
     column = column[:, 0] if column.shape == (count, 1) else column
     if column.shape != (count,):
         raise InputError(
@@ -50,10 +144,10 @@ def _column(name: str, given: Any, count: int) -> np.ndarray:
     return column
 
 
-def _signs(name: str, given: Any, count: int, allowed: Sequence[int]) -> np.ndarray:
+def _signs(name: str, typed: Any, count: int, allowed: Sequence[int]) -> np.ndarray:
     """The last of the `allowed` values is that of None and NaN."""
     try:
-        column = np.nan_to_num(_column(name, given, count).astype(float), nan=allowed[-1])
+        column = np.nan_to_num(_column(name, typed, count).astype(float), nan=allowed[-1])
     except InputError:
         raise
     except (TypeError, ValueError):
@@ -63,21 +157,21 @@ def _signs(name: str, given: Any, count: int, allowed: Sequence[int]) -> np.ndar
     return column.astype(np.int32)
 
 
-def _environments(given: Any, count: int) -> tuple[tuple[str, ...], np.ndarray]:
+def _environments(typed: Any, count: int) -> tuple[tuple[str, ...], np.ndarray]:
     """Their names in order, with the observational one first whether or not it has rows."""
-    column = _column("environment", given, count)
+    column = _column("environment", typed, count)
     found, index = np.unique(
         column.astype(str) if column.dtype == object else column, return_inverse=True
     )
-    typed = [
+    spelled = [
         schema.OBSERVATIONAL if n.casefold() == schema.OBSERVATIONAL else n
         for n in found.astype(str).tolist()
     ]
     names = (
         schema.OBSERVATIONAL,
         *sorted(
-            set(typed) - {schema.OBSERVATIONAL},
-            key=lambda n: (len(n), n) if n[-1:].isdigit() else (0, n),
+            set(spelled) - {schema.OBSERVATIONAL},
+            key=lambda n: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", n)],
         ),
     )
     if not 1 < len(names) <= schema.MOST_ENVIRONMENTS + 1:
@@ -85,12 +179,12 @@ def _environments(given: Any, count: int) -> tuple[tuple[str, ...], np.ndarray]:
             f"There are {len(names) - 1} environments besides `observational`, and there must be "
             f"from 1 to {schema.MOST_ENVIRONMENTS}: one for each latent."
         )
-    return names, np.array([names.index(name) for name in typed], np.int32)[index]
+    return names, np.array([names.index(name) for name in spelled], np.int32)[index]
 
 
-def _episodes(given: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _episodes(typed: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's episode, counted from 0, and its place there."""
-    column = _column("episode", given, count) if given is not None else np.zeros(count)
+    column = _column("episode", typed, count) if typed is not None else np.zeros(count)
     starts = np.r_[True, column[1:] != column[:-1]]
     if starts.sum() != len(np.unique(column)):
         raise InputError("The rows of each episode must lie together, in the order of their time.")
@@ -140,8 +234,8 @@ def stills(x: Any, environment: Any, side: Any) -> Arrays:
         _enough(each or {"any pair": 0}, _FEWEST_ROWS, "points")
     paired = names[1:] * (side is not None)
     metadata = _metadata("none", views, names, names[1:], paired=paired, hard=not paired)
-    columns = {"views": views, "environment": index, "side": sides, "record": np.arange(len(views))}
-    return Arrays(metadata, columns, _turns(classes) % 10 == 9)
+    columns = _columns(views, index, np.arange(len(views)), 0 * index) | {"side": sides}
+    return Arrays(metadata, columns, _turns(classes))
 
 
 def episodes(x: Any, episode: Any, environment: Any, direction: Any) -> Arrays:
@@ -151,7 +245,7 @@ def episodes(x: Any, episode: Any, environment: Any, direction: Any) -> Arrays:
         _environments(environment, len(views)),
         _episodes(episode, len(views)),
     )
-    columns = {"views": views, "environment": index - 1, "record": record, "frame_index": place}
+    columns = _columns(views, index - 1, record, place)
     if direction is not None:
         columns["direction"] = _signs("direction", direction, len(views), (1, -1, 0))
     if views.ndim == 3 and not columns.get("direction", np.zeros(1)).all():
@@ -166,7 +260,7 @@ def episodes(x: Any, episode: Any, environment: Any, direction: Any) -> Arrays:
     _enough(dict(zip(names[1:], np.bincount(own)[1:], strict=True)), _FEWEST_EPISODES, "episodes")
     optional = ("direction",) * (direction is not None)
     metadata = _metadata("episode", views, names[1:], names[1:], optional_columns=optional)
-    return Arrays(metadata, columns, (_turns(own) % 10 == 9)[record])
+    return Arrays(metadata, columns, _turns(own)[record])
 
 
 def logged(x: Any, commands: Any, episode: Any) -> Arrays:
@@ -181,17 +275,41 @@ def logged(x: Any, commands: Any, episode: Any) -> Arrays:
     _enough({"the log": len(views)}, 6 * _FEWEST_ROWS, "frames")
     place = _episodes(episode, len(views))[1]
     record = np.cumsum(place % schema.FRAMES_A_RECORD == 0) - 1
-    held = record % 10 == 1
     moves = np.roll(told, 1, axis=0).astype(np.float32)
-    moves[(place == 0) | (held != np.roll(held, 1))] = np.nan
+    moves[place == 0] = np.nan
     joints, sizes = tuple(f"joint_{n}" for n in range(told.shape[1])), np.abs(told)
     more = {
         "optional_columns": ("commands",),
         "distances": bool(np.any((sizes > 0) & (sizes < 0.99 * sizes.max(axis=0)))),
     }
     metadata = _metadata("log", views, (schema.OBSERVATIONAL,), joints, **more)
-    columns = {"views": views, "environment": 0 * record, "record": record, "frame_index": place}
-    return Arrays(metadata, columns | {"commands": moves}, held)
+    return Arrays(
+        metadata, _columns(views, 0 * record, record, place) | {"commands": moves}, record
+    )
+
+
+def given(x: Any, labels: Mapping[str, Any]) -> Arrays:
+    """From the arguments of `crl_keras.fit` that are among `LABELS`, which show the design."""
+    named = {name for name, value in labels.items() if value is not None}
+    environment, side, episode, direction, commands = map(labels.get, LABELS)
+    if named - {"episode"} == {"commands"}:
+        return logged(x, commands, episode)
+    if named - {"direction"} == {"episode", "environment"}:
+        return episodes(x, episode, environment, direction)
+    if named - {"side"} == {"environment"}:
+        return stills(x, environment, side)
+    raise InputError(
+        "Give `environment`, and `side` if its interventions are paired; or `environment` and "
+        "`episode`, and any `direction`; or `commands`, and any `episode`."
+    )
+
+
+def _columns(
+    views: np.ndarray, environment: np.ndarray, record: np.ndarray, place: np.ndarray
+) -> Columns:
+    side = np.full(len(views), schema.UNPAIRED)
+    labels = {"environment": environment, "record": record, "frame_index": place, "side": side}
+    return {"views": views} | {name: column.astype(np.int32) for name, column in labels.items()}
 
 
 def _metadata(
@@ -212,4 +330,28 @@ def _metadata(
         tuple(joints),
         (),
     )
-    return dataclasses.replace(plain, **more)
+    plain = dataclasses.replace(plain, **more)
+    return dataclasses.replace(plain, architecture=_architecture(views, plain))
+
+
+def _architecture(views: np.ndarray, metadata: schema.Metadata) -> str:
+    """Large views of a still scene have networks of their own."""
+    *sides, channels = metadata.image_size
+    if metadata.vectors or metadata.hard or min(sides) < 96 or any(side % 8 for side in sides):
+        return "plain"
+    sample = images.coarse(views[images.at_most(len(views), 255)]).astype(np.int16)
+    if np.mean(np.abs(sample - np.median(sample, axis=0)) > images.CHANGE) > 0.1:
+        return "plain"
+    return "compact" if channels == 1 else "pretrained" if metadata.design.moving else "plain"
+
+
+def encoder(architecture: str, metadata: schema.Metadata) -> str:
+    """A sentence that says which one it is."""
+    plain = "a perceptron" if metadata.vectors else "a small convolutional network"
+    kinds = {
+        "plain": f"{plain}, which needs no still background",
+        "compact": "the one for grey images from still cameras",
+        "pretrained": "the one for colour video from still cameras",
+        "paper": "the paper's",
+    }
+    return f"The encoder is {kinds[architecture]} (`{architecture}`)."

@@ -23,7 +23,7 @@ class _Views(tfds.features.Tensor):
 
     def to_proto(self) -> Any:
         plain = tfds.features.Tensor(
-            shape=self.shape, dtype=np.uint8, encoding="zlib", doc=self.doc
+            shape=self.shape, dtype=self.np_dtype, encoding="zlib", doc=self.doc
         )
         return plain.to_proto()
 
@@ -43,11 +43,11 @@ def record(metadata: schema.Metadata) -> tfds.features.FeaturesDict:
         ),
         "joints": column(np.float32, "True angles, radians.", len(metadata.joints)),
     }
-    shape = (None, *metadata.image_shape)
+    shape, dtype = (None, *metadata.image_shape), np.float32 if metadata.vectors else np.uint8
     return tfds.features.FeaturesDict(
         {
             "name": tfds.features.Text(doc="Identifies the anchor or episode."),
-            "views": _Views(shape=shape, dtype=np.uint8, encoding="zlib", doc="Images."),
+            "views": _Views(shape=shape, dtype=dtype, encoding="zlib", doc="Images."),
             "frame_index": column(np.int32, "Place in the anchor, or in the original video."),
             "environment": column(np.int32, "Index into the metadata's environments."),
             "side": column(np.int32, "0 for q, 1 for q-bar, -1 outside a pair."),

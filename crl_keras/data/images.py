@@ -82,8 +82,9 @@ def as_views(x: object) -> np.ndarray:
         or min(views.shape[2:4]) < 8
     ):
         raise InputError(
-            "x must be float vectors (N, D), or uint8 images (N, cameras, H, W, 1 or 3) of 8 pixels "
-            f"a side or more, which may leave out the cameras or the channels; got {array.dtype} {array.shape}."
+            "x must be float vectors (N, D), or uint8 images (N, cameras, H, W, 1 or 3) of 8 "
+            "pixels a side or more, which may leave out the cameras or the channels; got "
+            f"{array.dtype} {array.shape}."
         )
     return views
 
@@ -94,7 +95,9 @@ class Vectors:
     def __init__(self, x: object, metadata: Metadata) -> None:
         self._views = as_views(x)
         if self._views.shape[1:] != metadata.image_shape:
-            raise InputError(f"x must have shape (N, {metadata.image_size[0]}); got {np.shape(x)}.")  # type: ignore[arg-type]
+            raise InputError(
+                f"x must have shape (N, {metadata.image_size[0]}); got {np.asarray(x).shape}."
+            )
 
     def __len__(self) -> int:
         return len(self._views)

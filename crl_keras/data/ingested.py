@@ -16,12 +16,14 @@ import tfds_builders
 from crl_keras import files
 from crl_keras.data import schema
 from crl_keras.errors import InputError
-from crl_keras.settings import ELEMENTWISE, OWN
+from crl_keras.settings import OWN
 
 # The frames for which the presets' schedules were chosen, and the least share of those that is run.
 _USUAL_FRAMES, _SHORTEST = 130_000, 0.05
 # Latent coordinates, beside the active ones, for whatever else changes in the pictures.
 _NUISANCE = 10
+# The share of the preset's steps that each phase takes under the architecture `plain`.
+_PLAIN_STEPS = {"ae1": 0.4, "ldr": 0.4, "warm_start": 0.5, "ae2": 0.15}
 
 
 def simulated() -> list[str]:
@@ -79,11 +81,12 @@ def find(data_dir: files.Path, dataset: str) -> tuple[str, schema.Metadata]:
 
 def choices(metadata: schema.Metadata) -> list[str]:
     """The flags that come before every flag file: what suits this kind of data."""
+    colour = metadata.image_size[-1] == 3
     return [
         f"--regime={OWN}",
-        f"--design={metadata.design}",
+        f"--design={metadata.design.name}",
         *["--method=directed"] * ("directions" in metadata.facts),
-        *["--architecture=pretrained"] * (metadata.image_size[-1] == 3),
+        f"--architecture={metadata.architecture or ('pretrained' if colour else 'compact')}",
     ]
 
 
@@ -98,16 +101,25 @@ def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     # In whole clips for two cameras and eight replicas.
     batch = preset["ae1_batch_size"]
     found.append(f"--ae1_batch_size={min(48 * math.ceil(batch * share**0.5 / 48), batch)}")
+    if preset["architecture"] == "plain":
+        for phase, part in _PLAIN_STEPS.items():
+            usual = preset[f"{phase}_steps"]
+            found.append(f"--{phase}_steps={max(round(part * usual), min(usual, 40))}")
+        found.append(f"--ae1_batch_size={192 * len(metadata.cameras)}")
+    if metadata.vectors:
+        # A perceptron's steps are cheap, and it soon learns the environments' noise by heart.
+        found += [f"--ae1_steps={steps['ae1_steps']}", f"--ae1_batch_size={batch // 48 * 48}"]
+        found.append("--ae1_weight_decay=0.5")
     if metadata.distances:
         # A sum of signs drifts from the angle within seconds. A sum of distances does not.
-        found.append(f"--ae1_window={6 * preset['ae1_window']}")
-    if metadata.design == "video" and preset["method"] == "guided":
+        found += [f"--ae1_window={6 * preset['ae1_window']}", "--speed_spread=0"]
+    if metadata.design.staged and preset["method"] == "guided":
         # A short calibration cannot undo Eq. 10's mixing, so the block is held as under `directed`.
         found += [
             f"--ae2_terms={','.join(preset['ae2_terms'])},encoder_fit",
             "--encoder_fit_weight=300",
         ]
-    if metadata.design not in ELEMENTWISE:
+    if not metadata.design.elementwise:
         found.append(f"--latent_size={len(metadata.contrasts) + _NUISANCE}")
     return found
 

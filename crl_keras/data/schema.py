@@ -12,6 +12,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from crl_keras.errors import InputError
+from crl_keras.settings import designs
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -79,6 +82,7 @@ class Metadata:
         distances: Whether those commands say how far to move, and not only which way.
         fingerprints: The `images.fingerprint` of each logged recording that is in `train`.
         hard: Whether each environment that is not in a pair is a hard intervention on one latent.
+        architecture: If the dataset is a caller's arrays as they were, the networks that suit it.
     """
 
     grouping: str
@@ -99,26 +103,36 @@ class Metadata:
     distances: bool = False
     fingerprints: tuple[int, ...] = ()
     hard: bool = False
+    architecture: str = ""
 
     @property
-    def design(self) -> str:
-        """One of `settings.DESIGNS`."""
-        stills = "paired" if self.paired else "single" if self.hard else "unpaired"
-        return {"episode": "video", "log": "commands"}.get(self.grouping, stills)
+    def design(self) -> designs.Design:
+        stills = designs.PAIRS if self.paired else designs.SINGLE if self.hard else designs.UNPAIRED
+        return {d.grouping: d for d in (designs.EPISODES, designs.LOGS)}.get(self.grouping, stills)
+
+    @property
+    def vectors(self) -> bool:
+        return len(self.image_size) == 1
+
+    @property
+    def simulated(self) -> bool:
+        return not (self.crops or self.architecture)
 
     @property
     def facts(self) -> set[str]:
         """The values of `--facts` that the records can supply."""
-        if self.design == "commands":
-            return {"directions"}
-        anchors = self.grouping == "anchor" and self.design == "paired" and not self.dependent
-        directions = self.design == "video" and "direction" in self.optional_columns
-        return {"none", *["anchors"] * anchors, *["directions"] * directions}
+        known = {
+            "none": not self.design.logged,
+            "anchors": self.grouping == "anchor" and self.paired and not self.dependent,
+            "directions": self.design.logged
+            or (self.design.staged and "direction" in self.optional_columns),
+        }
+        return {name for name, holds in known.items() if holds}
 
     @property
     def contrasts(self) -> tuple[str, ...]:
         """What has a score difference, and a logit of the LDR: environments, or a log's joints."""
-        if self.design == "commands":
+        if self.design.logged:
             return self.block
         return self.paired or tuple(name for name in self.environments if name != OBSERVATIONAL)
 
@@ -135,6 +149,10 @@ class Metadata:
     @property
     def recorded(self) -> tuple[Crop, ...]:
         """The `crops`, or for the simulator's cameras the whole picture."""
+        if self.vectors:
+            raise InputError(
+                "This run takes vectors and no cameras. Use it through `crl_keras.load`."
+            )
         return self.crops or (Crop.whole(*self.image_size),) * len(self.cameras)
 
     def to_json(self) -> dict[str, Any]:

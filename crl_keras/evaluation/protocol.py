@@ -17,6 +17,7 @@ from crl_keras.method.kernel_ridge import KernelRidge
 from crl_keras.method.pipeline import Batched, Pipeline
 from crl_keras.runs.history import History
 from crl_keras.runtime import console
+from crl_keras.settings.designs import Design
 from crl_keras.trust.familiarity import Limits
 
 
@@ -40,6 +41,7 @@ def _outputs(pipeline: Pipeline, dataset: reading.Dataset) -> dict[str, Columns]
             for frames in dataset.frames(split, ["views", "joints", "side"]):
                 # Like `test`, so that the two can be compared.
                 keep = (frames["side"] == schema.UNPAIRED) | (split != "validation")
+                keep |= not dataset.metadata.simulated
                 if keep.any():
                     batch = stages({"views": frames["views"][keep]})
                     batches.append({**batch, "joints": frames["joints"][keep]})
@@ -59,7 +61,7 @@ def _scored(
 
 
 def _curves(
-    pipeline: Pipeline, history: History, design: str, labelled: Columns, test: Columns
+    pipeline: Pipeline, history: History, design: Design, labelled: Columns, test: Columns
 ) -> dict[str, Any]:
     """The scores that AE2 had on `test` as it trained, worked out afterwards from its history."""
     encoder = keras.models.clone_model(pipeline.ae2.encoder)
@@ -71,7 +73,7 @@ def _curves(
         for columns in (fit, held):
             columns["active"] = columns["latent"][:, : pipeline.ae2.active_size]
         found = _scored(calibration.kind(design), "active", fit, {"test": held})["test"]
-        if design == "paired":
+        if design.affine:
             points.append({name: found[name] for name in ("mse", "mcc", "mcc_per_joint")})
         else:
             whole = _scored(KernelRidge, "latent", fit, {"test": held})["test"]
@@ -105,6 +107,8 @@ def evaluate(
         labelled["angles"],
         metadata.block,
     )
+    if not (calibrated or metadata.simulated):
+        fitted = dataclasses.replace(fitted, own_scale=fitted.joints)
     splits = {}
     for split, columns in outputs.items():
         given, angles = fitted(columns, limits), columns["angles"]

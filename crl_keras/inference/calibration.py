@@ -17,6 +17,7 @@ from crl_keras import files
 from crl_keras.errors import InputError
 from crl_keras.method.kernel_ridge import KernelRidge
 from crl_keras.runs.run_folder import RunFolder
+from crl_keras.settings.designs import Design
 
 if TYPE_CHECKING:
     from crl_keras.method.losses import Tensor
@@ -90,9 +91,9 @@ class Additive:
 Calibration = Affine | KernelRidge | Additive
 
 
-def kind(design: str) -> type[Affine | KernelRidge]:
+def kind(design: Design) -> type[Affine | KernelRidge]:
     """The benchmark's calibration."""
-    return Affine if design == "paired" else KernelRidge
+    return Affine if design.affine else KernelRidge
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,7 +164,7 @@ class Calibrated:
     @classmethod
     def fit(
         cls,
-        design: str,
+        design: Design,
         active: np.ndarray,
         residual: np.ndarray,
         angles: np.ndarray,
@@ -238,7 +239,7 @@ def held_out(
 def missing(run: RunFolder) -> InputError:
     if run.record.dataset == "arrays":
         return InputError("This estimator has no calibration. Its method `calibrate` fits one.")
-    command = "calibrate" if run.record.metadata.crops else "evaluate"
+    command = "evaluate" if run.record.metadata.simulated else "calibrate"
     return InputError(f"{run.path} has no {_FILE}. `python -m crl_keras.{command}` writes one.")
 
 

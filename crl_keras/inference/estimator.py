@@ -53,7 +53,8 @@ def _truth(given: np.ndarray, rows: int, fewest: int) -> np.ndarray:
     truth = np.asarray(given, float)
     if truth.ndim != 2 or len(truth) != rows or rows < fewest:
         raise InputError(
-            f"The truth needs a row for each of {fewest} points or more; got {truth.shape} for {rows}."
+            f"The truth must have shape (N, latents), with N at least {fewest} and a row for each "
+            f"point; got {truth.shape} for {rows} points."
         )
     if not (np.isfinite(truth).all() and np.ptp(truth, axis=0).all()):
         raise InputError("Each column of the truth must be finite, and must vary.")
@@ -179,7 +180,7 @@ class Estimator:
 
     def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
         metadata = self.run.record.metadata
-        kind = image_arrays.Given if len(metadata.image_size) == 3 else image_arrays.Vectors
+        kind = image_arrays.Vectors if metadata.vectors else image_arrays.Given
         given = kind(images, metadata)
         size = self.pipeline.ae1.inference_batch
 

@@ -26,11 +26,13 @@ def check(settings: Settings, replicas: int = 0, metadata: schema.Metadata | Non
     check_placement(settings.placement)
     replicas = replicas or settings.placement.replicas or 1
     metadata = metadata or described(settings)
-    if metadata.design != settings.design:
+    if metadata.design.name != settings.design.name:
         raise InputError(
-            f"The dataset {settings.dataset} is {metadata.design}, and these settings are for "
-            f"{settings.design} data. Choose it with --regime."
+            f"The dataset {settings.dataset} is {metadata.design.name}, and these settings are for "
+            f"{settings.design.name} data. Choose it with --regime."
         )
+    if metadata.vectors and settings.networks.architecture != "plain":
+        raise InputError("Vectors need the architecture `plain`.")
     if settings.networks.architecture == "paper" and metadata.image_size[:2] != (128, 128):
         raise InputError("The paper's networks need views of 128 x 128. Choose another --preset.")
     if settings.knowledge.facts not in metadata.facts:

@@ -15,71 +15,21 @@ import numpy as np
 import tensorflow as tf
 
 from crl_keras import files
-from crl_keras.data import arrays, images, ingested
+from crl_keras.data import arrays, schema
 from crl_keras.errors import InputError
 from crl_keras.inference.estimator import Estimator
-from crl_keras.jobs import feasibility
+from crl_keras.jobs import feasibility, options
 from crl_keras.runs.run_folder import RunFolder
-from crl_keras.settings import MOVING, Settings, flag_files
+from crl_keras.settings import Settings, flag_files
 from crl_keras.training import cluster as clusters
 from crl_keras.training import stages
 from crl_keras.trust import assessment
 
-# The share of the preset's steps that each phase takes on plain data, which is far easier than
-# the benchmark's.
-_SHORTER = {"ae1": 0.4, "ldr": 0.4, "warm_start": 0.5, "ae2": 0.15}
 
-
-def dataset(
-    x: Any, environment: Any, side: Any, episode: Any, direction: Any, commands: Any
-) -> arrays.Arrays:
-    labels = {"environment": environment, "side": side, "episode": episode, "direction": direction}
-    given = {name for name, value in labels.items() if value is not None}
-    if commands is not None and given <= {"episode"}:
-        return arrays.logged(x, commands, episode)
-    if commands is None and given - {"direction"} == {"episode", "environment"}:
-        return arrays.episodes(x, episode, environment, direction)
-    if commands is None and given - {"side"} == {"environment"}:
-        return arrays.stills(x, environment, side)
-    raise InputError(
-        "Give `environment`, and `side` if its interventions are paired; or `environment` and "
-        "`episode`, and any `direction`; or `commands`, and any `episode`."
-    )
-
-
-def _architecture(data: arrays.Arrays) -> tuple[str, str]:
-    """The one that suits the data, and why."""
-    metadata = data.metadata
-    if len(metadata.image_size) == 1:
-        return "plain", "a perceptron, since x holds vectors"
-    *sides, channels = metadata.image_size
-    sample = images.coarse(next(data.frames("validation", ["views"]))["views"]).astype(np.int16)
-    still = np.mean(np.abs(sample - np.median(sample, axis=0)) > images.CHANGE) < 0.1
-    if still and min(sides) >= 96 and not any(side % 8 for side in sides) and not metadata.hard:
-        if channels == 1:
-            return "compact", "the compact one, since the images are grey with a still background"
-        if metadata.design in MOVING:
-            return "pretrained", "the pretrained one, since x is colour video from still cameras"
-    return "plain", "a small convolutional network, which needs no still background"
-
-
-def _settings(data: arrays.Arrays, architecture: str, typed: Mapping[str, Any]) -> Settings:
-    metadata, arguments = data.metadata, flag_files.flag_file(typed).splitlines()
-
-    def adjusted(laid: Mapping[str, Any]) -> list[str]:
-        found = ingested.flags(metadata, laid)
-        if laid["architecture"] != "plain":
-            return found
-        steps = {phase: laid[f"{phase}_steps"] for phase in _SHORTER}
-        shorter = [
-            f"--{p}_steps={max(round(_SHORTER[p] * n), min(n, 40))}" for p, n in steps.items()
-        ]
-        images_a_step = 512 if len(metadata.image_size) == 1 else 192 * len(metadata.cameras)
-        return [*found, *shorter, f"--ae1_batch_size={images_a_step}"]
-
-    first = [*ingested.choices(metadata), f"--architecture={architecture}"]
-    given = flag_files.parse(flag_files.training_flags(), arguments)
-    return flag_files.to_settings(flag_files.layered(arguments, first, adjusted), given, checksum=0)
+def settings_for(metadata: schema.Metadata, typed: Mapping[str, Any]) -> Settings:
+    """Those that `train` would give such a dataset, with these flags."""
+    arguments = flag_files.flag_file(typed).splitlines()
+    return options.for_own(arguments, metadata)
 
 
 @contextlib.contextmanager
@@ -100,18 +50,17 @@ def fit(
     data: arrays.Arrays,
     encoder: keras.Model | None,
     terms: Sequence[Callable[..., Any]],
-    typed: Mapping[str, Any],
+    settings: Settings,
 ) -> Estimator:
     """Trains in a scratch folder, which lasts as long as the estimator."""
-    architecture, reason = ("plain", "your own") if encoder is not None else _architecture(data)
-    settings = _settings(data, architecture, typed)
-    if settings.networks.architecture != architecture:
-        if encoder is not None or len(data.metadata.image_size) == 1:
-            raise InputError("Vectors, and an encoder of your own, need the architecture `plain`.")
-        reason = f"that of `{settings.networks.architecture}`, as asked"
-    cluster = clusters.choose(settings.placement)
+    architecture, cluster = settings.networks.architecture, clusters.choose(settings.placement)
+    if encoder is not None and architecture != "plain":
+        raise InputError("An encoder of your own needs the architecture `plain`.")
     feasibility.check(settings, cluster.replicas, data.metadata)
-    print(f"{cluster.announcement()} The encoder is {reason}.", file=sys.stderr)
+    chosen = (
+        arrays.encoder(architecture, data.metadata) if encoder is None else "The encoder is yours."
+    )
+    print(cluster.announcement(), chosen, file=sys.stderr)
     own = stages.Own(encoder, terms)
     with contextlib.ExitStack() as stack:
         path = stack.enter_context(files.scratch()) / "run"

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crl_keras import files
-from crl_keras.data import ingested, reading
+from crl_keras.data import arrays, ingested, reading
 from crl_keras.errors import InputError
 from crl_keras.jobs import feasibility, results
 from crl_keras.method.networks import weights
@@ -43,8 +43,8 @@ def run(
         print(cluster.announcement(), file=sys.stderr)
         if settings.networks.architecture == "pretrained":
             weights.read(settings.placement.trunk_dir)
-        dataset, identity = open_dataset(settings, cluster)
-        with _opened(settings, path, identity, dataset, cluster) as folder:
+        dataset = open_dataset(settings, cluster)
+        with _opened(settings, path, dataset, cluster) as folder:
             stages.Trainer(settings, dataset, folder, cluster, assessment.assess, encoded).run()
 
             def conclude() -> bytes:
@@ -55,35 +55,41 @@ def run(
             return json.loads(cluster.from_chief(conclude))
 
 
-def open_dataset(settings: Settings, cluster: clusters.Cluster) -> tuple[reading.Dataset, str]:
-    data_dir = files.data_folder(settings.placement.data_dir)
+def identity(settings: Settings) -> str:
+    """The dataset's place in a data folder."""
     if settings.ingested:
-        identity = ingested.identity(settings.dataset)
-        print(*ingested.diagnosis(feasibility.described(settings)), sep="\n", file=sys.stderr)
-    else:
-        identity = catalogue.identity(settings.dataset, settings.data)
+        return ingested.identity(settings.dataset)
+    return catalogue.identity(settings.dataset, settings.data)
 
-        def build() -> None:
-            catalogue.ensure(settings.dataset, settings.data, settings.placement)
 
+def ensure(settings: Settings) -> reading.Dataset:
+    if settings.ingested:
+        return reading.Dataset(files.data_folder(settings.placement.data_dir) / identity(settings))
+    return catalogue.ensure(settings.dataset, settings.data, settings.placement)
+
+
+def open_dataset(settings: Settings, cluster: clusters.Cluster) -> reading.Dataset:
+    if cluster.workers > 1:
         # The chief goes first, since a shared folder may have no locks.
-        cluster.from_chief(build)
-        build()
-    dataset = reading.Dataset(data_dir / identity)
+        cluster.from_chief(lambda: str(ensure(settings).folder).encode())
+    dataset = ensure(settings)
+    if dataset.metadata.crops:
+        print(*ingested.diagnosis(dataset.metadata), sep="\n", file=sys.stderr)
+    elif settings.ingested:
+        print(arrays.encoder(settings.networks.architecture, dataset.metadata), file=sys.stderr)
     dataset.verify()
-    return dataset, identity
+    return dataset
 
 
 @contextlib.contextmanager
 def _opened(
     settings: Settings,
     path: files.Path,
-    identity: str,
     dataset: reading.Dataset,
     cluster: clusters.Cluster,
 ) -> Iterator[RunFolder]:
     """The chief's run folder. Other workers get a scratch copy, and need not see the original."""
-    rest = (identity, dataset.metadata, cluster.hardware())
+    rest = (identity(settings), dataset.metadata, cluster.hardware())
     with contextlib.ExitStack() as stack:
         opened = []
 
@@ -97,7 +103,7 @@ def _opened(
             return folder.packed() if cluster.workers > 1 else b""
 
         packed = cluster.from_chief(take_up)
-        recipe = run_record.recipe(settings, identity, "ae2").encode()
+        recipe = run_record.recipe(settings, identity(settings), "ae2").encode()
         if cluster.most(cluster.from_chief(lambda: recipe) != recipe)[0]:
             raise InputError("The workers were given different flags, data or releases.")
         if not cluster.is_chief:

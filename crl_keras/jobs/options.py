@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Sequence
 
 from crl_keras import files, settings
-from crl_keras.data import ingested
+from crl_keras.data import ingested, schema
 from crl_keras.errors import InputError
 from crl_keras.settings import flag_files
 
@@ -20,9 +20,15 @@ def resolve(arguments: Sequence[str]) -> settings.Settings:
     if given["regime"].present and given.regime != settings.OWN:
         raise InputError(f"--regime={given.regime} has a dataset of its own. Leave it out.")
     name, own = ingested.find(files.data_folder(given.data_dir), given.dataset)
-    adjusted = functools.partial(ingested.flags, own)
-    values = flag_files.layered([*arguments, f"--dataset={name}"], ingested.choices(own), adjusted)
-    return flag_files.to_settings(values, given, own.checksum)
+    return for_own([*arguments, f"--dataset={name}"], own)
+
+
+def for_own(arguments: Sequence[str], metadata: schema.Metadata) -> settings.Settings:
+    """The same, for data that is not the simulator's."""
+    given = flag_files.parse(flag_files.training_flags(), arguments)
+    adjusted = functools.partial(ingested.flags, metadata)
+    values = flag_files.layered(arguments, ingested.choices(metadata), adjusted)
+    return flag_files.to_settings(values, given, metadata.checksum)
 
 
 def run_name(run: settings.Settings) -> str:

@@ -14,6 +14,7 @@ from crl_keras.method.pipeline import Pipeline
 from crl_keras.report import page
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.runs.run_record import FORMAT_VERSION
+from crl_keras.settings import OWN
 
 _VERBS = {"doubtful": "is doubtful", "failed": "has failed"}
 
@@ -69,7 +70,8 @@ def summary(results: dict[str, Any], output_dir: files.Path) -> str:
     for split, scores in results.items():
         if not split.startswith("test"):
             continue
-        text = "MSE {mse:.4f} rad^2   MCC {mcc:.3f}"
+        unit = "" if results["regime"] == OWN else " rad^2"
+        text = "MSE {mse:.4f}" + unit + "   MCC {mcc:.3f}   R^2 {r2:.3f}"
         if "active_r2" in scores:
             text = "R^2: active {active_r2:.3f}, all {latent_r2:.3f}, features {features_r2:.3f}"
         text += "   leakage {leakage:.3f}" if "leakage" in scores else ""

@@ -7,27 +7,21 @@ import numpy as np
 from crl_keras.data import commands, storage
 from crl_keras.data.images import at_most
 from crl_keras.data.storage import Table
+from crl_keras.settings.designs import Design
 
 
-def examples(design: str, table: Table) -> Table:
+def examples(design: Design, table: Table) -> Table:
     """The LDR's table. Logit `contrast` is to be the log-density of `side` 0 over that of 1."""
-    classes = {
-        "paired": _sides,
-        "unpaired": _observational,
-        "single": _observational,
-        "video": _halves,
-        "commands": _rises,
-    }
-    rows, labels = classes[design](table)
+    rows, labels = globals()[design.classes](table)
     return storage.select(table, rows) | labels
 
 
-def _sides(table: Table) -> tuple[np.ndarray, Table]:
+def sides(table: Table) -> tuple[np.ndarray, Table]:
     """q against q-bar (Section 4.2)."""
     return np.flatnonzero(table["contrast"] >= 0), {}
 
 
-def _observational(table: Table) -> tuple[np.ndarray, Table]:
+def observational(table: Table) -> tuple[np.ndarray, Table]:
     """Each intervention against the observational poses (Eq. 4)."""
     contrast = table["contrast"]
     intervened, observed = np.flatnonzero(contrast >= 0), np.flatnonzero(contrast < 0)
@@ -39,7 +33,7 @@ def _observational(table: Table) -> tuple[np.ndarray, Table]:
     }
 
 
-def _halves(table: Table) -> tuple[np.ndarray, Table]:
+def halves(table: Table) -> tuple[np.ndarray, Table]:
     """Each episode's second half against its first (Appendix C.2).
 
     When moves go both ways, the halves have nearly one distribution. So a falling episode is taken
@@ -55,7 +49,7 @@ def _halves(table: Table) -> tuple[np.ndarray, Table]:
     return rows, {"side": side.astype(np.int32)}
 
 
-def _rises(table: Table) -> tuple[np.ndarray, Table]:
+def rises(table: Table) -> tuple[np.ndarray, Table]:
     """The frame after each of a joint's commanded rises against the one before; a fall backwards.
 
     If the joints are commanded independently, those two differ in that joint's distribution alone.

@@ -2,7 +2,7 @@
 
 Each class computes one batch's terms, as methods named as in `settings.TERMS`. What several terms
 need is cached, and what no term needs is never computed. `average` is for the terms that are
-functions of a mean over the batch, which `settings._OVER_BATCHES` must list.
+functions of a mean over the batch, which `Term.pools` must say.
 """
 
 from __future__ import annotations

@@ -76,11 +76,12 @@ def render(
     views = next(dataset.frames("test" if evaluation else "validation", ["views"]))["views"]
     shown = views[:3] if evaluation else views[:: -(-len(views) // 3)]
     drawn = {
-        "samples": pictures.samples(dataset),
-        "reconstructions": pictures.reconstructions(pipeline, metadata, {"input": shown}),
         "score_differences": figures.matrix(matrix, _coordinates(matrix), metadata.contrasts),
         **(_labelled(results, evaluation, metadata) if evaluation else {}),
     }
+    if not metadata.vectors:
+        drawn["samples"] = pictures.samples(dataset)
+        drawn["reconstructions"] = pictures.reconstructions(pipeline, metadata, {"input": shown})
     if "graph" in results:
         drawn["graph"] = pictures.graph(results["graph"], metadata.contrasts)
     template = environment().get_template("run.html")

@@ -12,7 +12,6 @@ from crl_keras.data import reading, schema
 from crl_keras.data.images import evenly
 from crl_keras.method.pipeline import Pipeline
 from crl_keras.report import figures
-from crl_keras.settings import MOVING
 
 _SHOWN_FRAMES = 4
 
@@ -56,7 +55,7 @@ def _episodes(dataset: reading.Dataset) -> str:
     found = _first_of_each(dataset)
     columns = [views[evenly(len(views), _SHOWN_FRAMES), 0] for views in found.values()]
     labels = ["start", *[""] * (_SHOWN_FRAMES - 2), "end"]
-    if dataset.metadata.design == "commands":
+    if dataset.metadata.design.logged:
         (views,) = found.values()
         shown = views[evenly(len(views), _SHOWN_FRAMES)].swapaxes(0, 1)
         return figures.image_grid(shown, dataset.metadata.cameras, labels)
@@ -65,7 +64,7 @@ def _episodes(dataset: reading.Dataset) -> str:
 
 def samples(dataset: reading.Dataset) -> str:
     """Something of every environment."""
-    if dataset.metadata.design in MOVING:
+    if dataset.metadata.design.moving:
         return _episodes(dataset)
     return interventions(dataset, dataset.metadata.contrasts)
 

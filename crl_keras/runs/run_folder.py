@@ -120,7 +120,7 @@ class RunFolder:
     def objections(self) -> list[str]:
         """Why the run has not identified the joints. There are none if it may have found any."""
         failed = all(found["verdict"] == "failed" for found in self.findings["verdicts"])
-        own = "commands" if self.record.metadata.design == "commands" else "an environment"
+        own = self.record.metadata.design.followed
         lost = [f"No coordinate follows {own} of its own on held-out data."] * failed
         return list(self.record.metadata.problems) or lost
 
@@ -179,7 +179,7 @@ class RunFolder:
         return self.path / self._checkpoints(phase)
 
     def _checkpoints(self, phase: str) -> str:
-        stage = PHASES[phase]
+        stage = PHASES[phase].stage
         return f"{_CHECKPOINTS}/{stage}/{phase}_{self.recipes[stage][:12]}"
 
     def save_stage(

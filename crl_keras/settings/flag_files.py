@@ -13,6 +13,7 @@ from absl import flags
 
 from crl_keras import settings
 from crl_keras.errors import InputError
+from crl_keras.settings.designs import DESIGNS
 
 _PACKAGE = pathlib.Path(__file__).parent.parent
 # A checkout keeps the folder at its top level; a wheel carries it inside the package.
@@ -62,7 +63,7 @@ def training_flags() -> flags.FlagValues:
     flags.DEFINE_string(
         "dataset", "", "NAME or NAME:VERSION from `ingest`, or set by the regime.", values
     )
-    flags.DEFINE_enum("design", "paired", settings.DESIGNS, "Set by the regime.", values)
+    flags.DEFINE_enum("design", "paired", list(DESIGNS), "Set by the regime.", values)
     define(values, settings.DataSettings)
     define(values, settings.Knowledge)
     define(values, settings.NetworkSettings)
@@ -71,6 +72,7 @@ def training_flags() -> flags.FlagValues:
         doc = f"Weight of {term.meaning}."
         flags.DEFINE_float(f"{name}_weight", 1.0, doc, 0.0, flag_values=values)
     for phase in settings.PHASES:
+        flags.DEFINE_list(f"{phase}_terms", [], "Loss terms.", values)
         define(values, settings.Schedule, f"{phase}_")
     return values
 
@@ -81,7 +83,7 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
         rest = values(["", *arguments])[1:]
     except flags.UnrecognizedFlagError as error:
         close = difflib.get_close_matches(error.flagname, list(values), n=1)
-        hint = f"Did you mean --{close[0]}?" if close else "See --help."
+        hint = f"Did you mean --{close[0]}?" if close else "See --helpfull."
         raise InputError(f"There is no flag --{error.flagname}. {hint}") from error
     except (flags.Error, UnicodeError) as error:
         raise InputError(str(error)) from error
@@ -91,13 +93,15 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> flags.FlagValue
 
 
 def _read(layer: str, name: str, chosen: flags.FlagValues) -> list[str]:
-    """`NAME.flags`, `NAME.DESIGN.flags`, and then that with `.PRESET` or `.REGIME`.
+    """`NAME.flags`, `NAME.DESIGN.flags`, and that with `.PRESET`, `.REGIME` or `.ARCHITECTURE`.
 
     Every preset and method but the paper's own is laid over the default one.
     """
     usual = LAYERS[layer][0] if layer in {"preset", "method"} and name != "paper" else name
     designed = ["", f".{chosen.design}"]
-    designed += [f".{chosen.design}.{part}" for part in (chosen.preset, chosen.regime)]
+    designed += [
+        f".{chosen.design}.{part}" for part in (chosen.preset, chosen.regime, chosen.architecture)
+    ]
     paths = (
         _FLAG_FILES / layer / f"{stem}{ending}.flags"
         for stem in dict.fromkeys([usual, name])
@@ -124,8 +128,12 @@ def layered(
     if values.architecture in {"pretrained", "plain"}:
         # A trunk runs once for each frame, so `--corrupted` does that phase's work. And what is a
         # fault of a camera, such as another colour, may be a latent of plain data.
-        found.append(f"--phases={','.join(p for p in values.phases if p != 'harden')}")
-    laid = parse(training_flags(), [*found, f"--method={values.method}"])
+        distilling = {name for name, kind in settings.PHASES.items() if kind.distils}
+        found.append(f"--phases={','.join(p for p in values.phases if p not in distilling)}")
+    laid = parse(
+        training_flags(),
+        [*found, f"--method={values.method}", f"--architecture={values.architecture}"],
+    )
     return parse(training_flags(), [*found, *adjusted(laid.flag_values_dict()), *arguments])
 
 
@@ -144,82 +152,40 @@ def to_settings(
     values: flags.FlagValues, given: flags.FlagValues, checksum: int | None = None
 ) -> settings.Settings:
     """From `layered` flags, of which some were `given` and must have an effect."""
-    if values.design == "commands" and values.facts != "directions":
-        raise InputError(
-            f"--method={values.method} may not see commands, and this data has nothing else to "
-            "learn from. Use --method=directed."
-        )
-    order = [phase for phase in settings.PHASES if phase in values.phases]
-    if order != values.phases or {settings.PHASES[p] for p in order if p != "harden"} != {
-        *settings.STAGES
-    }:
-        raise InputError(
-            f"--phases={','.join(values.phases)} must train every stage, with phases from "
-            f"{','.join(settings.PHASES)} in that order."
-        )
+    settings.check_order(values.phases)
     weights = {term: getattr(values, f"{term}_weight") for term in settings.TERMS}
-    phases = []
-    for name in order:
-        schedule = gather(values, settings.Schedule, f"{name}_")
-        chosen = {term: weights.get(term, 0.0) for term in schedule.terms}
-        phases.append(settings.Phase(name, schedule, chosen))
-
-    unused = _unused(values, phases)
-    for name in unused:
-        if given[name].present:
+    phases = (
+        settings.Phase(
+            name,
+            gather(values, settings.Schedule, f"{name}_"),
+            {term: weights.get(term, 0.0) for term in getattr(values, f"{name}_terms")},
+        )
+        for name in values.phases
+    )
+    found = settings.Settings(
+        DESIGNS[values.design],
+        tuple(phases),
+        **{name: getattr(values, name) for name in (*LAYERS, "dataset", "seed")},
+        data=gather(values, settings.DataSettings),
+        knowledge=gather(values, settings.Knowledge),
+        networks=gather(values, settings.NetworkSettings),
+        placement=gather(values, settings.Placement),
+        checksum=checksum,
+    )
+    used = {*found.flags, *vars(found.placement)}
+    used -= set() if values.architecture == "pretrained" else {"trunk_dir"}
+    for name in values:
+        if given[name].present and name not in used:
             raise InputError(
                 f"--{name} has no effect with --method={values.method}, --regime={values.regime} "
                 f"and --architecture={values.architecture}."
             )
-    ignored = unused | {field.name for field in dataclasses.fields(settings.Placement)}
-    return settings.Settings(
-        **{name: getattr(values, name) for name in (*LAYERS, "dataset", "design", "seed")},
-        data=gather(values, settings.DataSettings),
-        knowledge=gather(values, settings.Knowledge),
-        networks=gather(values, settings.NetworkSettings),
-        phases=tuple(phases),
-        placement=gather(values, settings.Placement),
-        flags={name: values[name].value for name in values if name not in ignored},
-        checksum=checksum,
-    )
-
-
-def _unused(values: flags.FlagValues, phases: Sequence[settings.Phase]) -> set[str]:
-    """The flags that belong to data, terms, phases or networks that this run does not have."""
-    terms = {term for phase in phases for term in phase.weights}
-    unused = {f"{term}_weight" for term in settings.TERMS if term not in terms}
-    for name in settings.PHASES.keys() - set(values.phases):
-        unused |= {f"{name}_{field.name}" for field in dataclasses.fields(settings.Schedule)}
-    for phase in phases:
-        if values.design not in settings.MOVING and values.facts != "anchors":
-            unused.add(f"{phase.name}_clip")
-        if values.design not in settings.MOVING or phase.schedule.clip == 1:
-            unused.add(f"{phase.name}_window")
-        if values.design != "video" or phase.schedule.clip == 1:
-            unused.add(f"{phase.name}_focus")
-        if not phase.schedule.ramped:
-            unused.add(f"{phase.name}_ramp")
-    for group in (settings.DataSettings, settings.NetworkSettings):
-        unused |= {
-            field.name
-            for field in dataclasses.fields(group)
-            if values.design not in field.metadata.get("designs", settings.DESIGNS)
-            or values.regime != field.metadata.get("regime", values.regime)
-        }
-    if values.regime == settings.OWN:
-        unused |= {field.name for field in dataclasses.fields(settings.DataSettings)}
-    if "stillness" not in terms:
-        unused.add("moving_joints")
-    if values.architecture == "paper":
-        unused |= {"cells", "cell_width", "width", "features"}
-    if values.architecture != "pretrained":
-        unused.add("trunk_dir")
-    return unused
+    return found
 
 
 def flag_file(values: Mapping[str, Any]) -> str:
     """Text that `--flagfile` reads back."""
     return "".join(
-        f"--{name}={','.join(value) if isinstance(value, list) else value}\n"
+        f"--{name}={','.join(value) if isinstance(value, list | tuple) else value}\n"
         for name, value in values.items()
     )

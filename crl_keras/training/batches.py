@@ -30,6 +30,7 @@ class Batches:
         focused_from: From this step on, episodes are drawn in proportion to their `subtlety`.
         window: If given, an example is a frame, and its clip comes from this many frames of its
             episode around it.
+        ordered: Whether groups are episodes. An anchor gives any of its poses.
     """
 
     def __init__(
@@ -41,7 +42,9 @@ class Batches:
         clip: int = 1,
         focused_from: float = math.inf,
         window: int = 0,
+        ordered: bool = True,
     ) -> None:
+        self._ordered, self._focused_from = ordered, focused_from
         self.size, self.clip = size, clip
         self._table, self._seed, self._augmentation = table, seed, augmentation
         self._length = len(next(iter(table.values())))
@@ -54,9 +57,7 @@ class Batches:
             self._frames = last + 1 - self._first
             self._length = len(last)
         self._order = (-1, np.empty(0, int))
-        self._focused_from = math.inf
-        if clip > 1 and "subtlety" in table:
-            self._focused_from = focused_from
+        if focused_from < math.inf:
             self._chances = np.cumsum(table["subtlety"][self._first], dtype=float)
 
     def __call__(self, step: int, shard: int = 0, shards: int = 1) -> Columns:
@@ -80,7 +81,7 @@ class Batches:
 
     def _within(self, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The places of a clip in each of the groups of (N, 1) `lengths`."""
-        if self._table.keys() & {"time", "commanded"}:
+        if self._ordered:
             edges = lengths * np.arange(self.clip + 1) // self.clip
             low, high = edges[:, :-1], edges[:, 1:]
             return random.integers(low, high + (high == low))

@@ -14,7 +14,7 @@ from crl_keras.data.schema import Columns
 from crl_keras.method.networks.base import AE1
 from crl_keras.method.pipeline import Batched
 from crl_keras.runtime import console, threads
-from crl_keras.settings import MOVING, Knowledge
+from crl_keras.settings import Knowledge
 from crl_keras.training import corruption
 
 # The only columns that methods `paper` and `guided` read from disk.
@@ -45,8 +45,8 @@ class Frames:
 
     def __init__(self, dataset: schema.Data, split: str, knowledge: Knowledge) -> None:
         self._dataset, self._split = dataset, split
-        metadata, video = dataset.metadata, dataset.metadata.design == "video"
-        names: tuple[str, ...] = (VISIBLE_IN_VIDEO if metadata.design in MOVING else VISIBLE)[1:]
+        metadata, video = dataset.metadata, dataset.metadata.design.staged
+        names: tuple[str, ...] = (VISIBLE_IN_VIDEO if metadata.design.moving else VISIBLE)[1:]
         present = {"record", *metadata.optional_columns}
         names += tuple(name for name in _FACTS[knowledge.facts] if name in present)
         keys = array.array("q")
@@ -66,7 +66,7 @@ class Frames:
                         previous = coarse
                     yield key, views.copy()
 
-        with console.progress(f"Listing {split}", dataset.records[split], "records") as bar:
+        with console.progress(title("Listing", split), dataset.records[split], "records") as bar:
             first = heapq.nsmallest(_SAMPLE_SIZE, keyed(), key=lambda frame: frame[0])
         self.sample = np.array([views for _, views in first])
         columns = np.reshape(keys, (-1, 1 + len(names))).T
@@ -105,7 +105,12 @@ class Frames:
 
         batches = threads.mapped(prepare, self._dataset.frames(self._split, ["views"]))
         verb = "Corrupting" if corrupted else "Reading"
-        return storage.collect(batches, self.rank, f"{verb} {self._split}") | self.labels
+        return storage.collect(batches, self.rank, title(verb, self._split)) | self.labels
+
+
+def title(verb: str, split: str) -> str:
+    """That of a progress bar. The held-out frames are too few to need one."""
+    return f"{verb} {split}" * (split == "train")
 
 
 def preparer(ae1: AE1, frames: int = 0) -> Batched:

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from crl_keras.data import schema
 from crl_keras.errors import InputError
-from crl_keras.settings import Phase, Settings
+from crl_keras.settings import STAGES, Phase, Settings
+
+# To prepare one view, and to train AE1 on it, on two cores. Only their ratios matter much.
+_MICROSECONDS = {
+    "compact": (200, 45),
+    "pretrained": (12_000, 100),
+    "plain": (20, 150),
+    "paper": (200, 10**6),
+}
 
 
 def poses_a_step(phase: Phase, metadata: schema.Metadata) -> int:
@@ -29,3 +39,22 @@ def known_active_size(settings: Settings, metadata: schema.Metadata) -> int | No
 def check_latent_size(settings: Settings, active_size: int) -> None:
     if 0 < settings.networks.latent_size < active_size:
         raise InputError(f"--latent_size must be at least {active_size}, the active block's size.")
+
+
+def costs(settings: Settings, data: schema.Data, done: Collection[str]) -> list[tuple[str, float]]:
+    """The parts of training that are not `done`, by their progress bars, with rough seconds."""
+    metadata, (prepare, step) = data.metadata, _MICROSECONDS[settings.networks.architecture]
+    # The simulator's records hold about ten frames.
+    views = (metadata.training_frames or 10 * data.records["train"]) * len(metadata.cameras) / 1e6
+    step //= 20 if metadata.vectors else 1
+    verb = "Corrupting" if settings.networks.corrupted else "Reading"
+    encoding, scoring = ("Encoding train", 2 * step * views), ("Scoring train", 10 * views)
+    found = [("Listing train", 50 * views), (f"{verb} train", prepare * views)]
+    for stage, after in zip(STAGES, ([encoding], [scoring], []), strict=True):
+        for phase in (p for p in settings.phases if p.stage == stage and stage not in done):
+            if phase.kind.distils:
+                found += [encoding, ("Corrupting train", (prepare + 200) * views)]
+            each = step * phase.schedule.batch_size if stage == "ae1" else 1000 + 4000 * phase.pools
+            found.append((f"Training {phase.name}", 2 + phase.schedule.steps * each / 1e6))
+        found += after
+    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,7 +20,8 @@ from crl_keras.method.networks.base import AE1, AE2, Tensors
 from crl_keras.method.pipeline import Batched, Pipeline
 from crl_keras.runs.history import History, Progress
 from crl_keras.runs.run_folder import RunFolder
-from crl_keras.settings import ELEMENTWISE, PHASES, STAGES, Phase, Settings
+from crl_keras.runtime import console
+from crl_keras.settings import PHASES, STAGES, Phase, Settings
 from crl_keras.training import corruption, directions, inputs, loop, sizes
 from crl_keras.training.batches import Augmentation, Batches
 from crl_keras.training.checkpoints import Checkpoints
@@ -72,30 +74,33 @@ class Trainer:
         cluster: Cluster,
         assess: Callable[[AE2, Tables, schema.Metadata], dict[str, Any]],
         encoded: dict[str, Tables] | None = None,
-        own: Own = Own(),
+        own: Own | None = None,
     ) -> None:
-        self._own = own
+        self._own = own or Own()
         self._trained: list[Any] = []
         self._settings, self._dataset, self._metadata = settings, dataset, dataset.metadata
         self._folder, self._cluster, self._assess = folder, cluster, assess
         self._encoded = {} if encoded is None else encoded
-        self._phases = {phase.name: phase for phase in settings.phases}
         self._progress: dict[str, Progress] = {}
         self._architecture = networks.ARCHITECTURES[settings.networks.architecture]
 
     def run(self) -> Pipeline | None:
         """Returns the networks, if all three were trained now."""
         if not self._folder.has_stage("ae2"):
-            recipe = self._folder.recipes["ae1"]
-            if not (self._folder.has_stage("ae1") and recipe in self._encoded):
-                self._encoded.clear()
-                self._encoded[recipe] = self._ae1()
-            self._ae2(*self._ldr(self._encoded[recipe]))
+            recipe, done = self._folder.recipes["ae1"], self._folder.record.stages
+            with console.overall(sizes.costs(self._settings, self._dataset, done)):
+                if not ("ae1" in done and recipe in self._encoded):
+                    self._encoded.clear()
+                    self._encoded[recipe] = self._ae1()
+                self._ae2(*self._ldr(self._encoded[recipe]))
         return Pipeline(*self._trained) if len(self._trained) == len(STAGES) else None
 
     def checkpoints(self, phase: str) -> Checkpoints:
         folder, seconds = self._folder, self._settings.placement.checkpoint_seconds
         return Checkpoints(folder.checkpoints(phase), seconds, folder.require_ownership)
+
+    def _phases(self, stage: str) -> list[Phase]:
+        return [phase for phase in self._settings.phases if phase.stage == stage]
 
     def _ae1(self) -> Tables:
         """Returns the labels, Y, each view's `mismatch`, and the head's estimates if it has one."""
@@ -124,27 +129,19 @@ class Trainer:
         ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
         if new:
             ae1.adapt(frames["train"].sample)
-        if "commanded_move" in self._settings.terms:
+        if any(term.reads == "commanded" for term in self._settings.terms.values()):
             self._add_commanded(frames)
         prepare = inputs.preparer(ae1, len(frames["train"].rank))
         corrupted = {"train": self._settings.networks.corrupted, "validation": 0.0}
         tables = {split: found.table(prepare, corrupted[split]) for split, found in frames.items()}
         encoder = self._cluster.mapper(encode, ae1.inference_batch)
         if new:
-            augment = ae1.augmentation
-            paced, variables, found_speeds = tables, [*ae1.trainable_variables], None
-            if spread := self._settings.networks.speed_spread:
-                holds = speeds.holds(tables["train"]["commanded"], tables["train"]["group"])
-                with self._cluster.strategy.scope():
-                    found_speeds = speeds.Speeds(holds, spread)
-                paced = tables | {"train": tables["train"] | holds}
-                variables.append(found_speeds.variable)
-            usual = functools.partial(terms.AE1Terms, ae1, speeds=found_speeds)
-            self._phases["ae1"], every = self._own.added_to(self._phases["ae1"], usual)
-            self._fit("ae1", ae1, every, paced, augment, variables)
             seen = tables["train"]
-            if "harden" in self._phases:
-                seen = self._harden(ae1, prepare, frames, encoded(), augment)
+            for phase in self._phases("ae1"):
+                if phase.kind.distils:
+                    seen = self._harden(phase, ae1, prepare, frames, encoded())
+                else:
+                    self._teach(phase, ae1, tables)
             rows = at_most(len(seen["contrast"]), _DESCRIBED)
             describe = Batched(lambda b: {"found": ae1.describe(b)[1]}, ae1.inference_batch)
             ae1.oddness.adapt(describe({name: c[rows] for name, c in seen.items()})["found"])
@@ -152,6 +149,18 @@ class Trainer:
         found = encoded()
         found["validation"]["shaken"] = _shaken(ae1, tables["validation"])
         return found
+
+    def _teach(self, phase: Phase, ae1: AE1, tables: Tables) -> None:
+        variables, found_speeds = [*ae1.trainable_variables], None
+        if "commanded" in tables["train"] and (spread := self._settings.networks.speed_spread):
+            holds = speeds.holds(tables["train"]["commanded"], tables["train"]["group"])
+            with self._cluster.strategy.scope():
+                found_speeds = speeds.Speeds(holds, spread)
+            tables = tables | {"train": tables["train"] | holds}
+            variables.append(found_speeds.variable)
+        usual = functools.partial(terms.AE1Terms, ae1, speeds=found_speeds)
+        phase, every = self._own.added_to(phase, usual)
+        self._fit(phase, ae1, every, tables, ae1.augmentation, variables)
 
     def _add_commanded(self, frames: dict[str, inputs.Frames]) -> None:
         """Adds the label `commanded`: the running sum of the commands, or NaN where unknown."""
@@ -181,11 +190,11 @@ class Trainer:
 
     def _harden(
         self,
+        phase: Phase,
         ae1: AE1,
         prepare: Batched,
         frames: dict[str, inputs.Frames],
         clean: Tables,
-        augment: Augmentation,
     ) -> storage.Table:
         """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one.
 
@@ -199,7 +208,7 @@ class Trainer:
             for split, found in frames.items()
         }
         stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
-        self._fit("harden", ae1, stage_terms, tables, augment, ae1.encoder_variables())
+        self._fit(phase, ae1, stage_terms, tables, ae1.augmentation, ae1.encoder_variables())
         return tables["train"]
 
     def _ldr(self, tables: Tables) -> tuple[keras.Model, Tables]:
@@ -214,7 +223,8 @@ class Trainer:
         if not self._folder.has_stage("ldr"):
             design, stage_terms = self._metadata.design, functools.partial(terms.LDRTerms, ldr)
             examples = {split: contrasts.examples(design, table) for split, table in tables.items()}
-            self._fit("ldr", ldr, stage_terms, examples)
+            for phase in self._phases("ldr"):
+                self._fit(phase, ldr, stage_terms, examples)
             self._save("ldr", ldr)
 
         def differentiate(batch: Tensors) -> Tensors:
@@ -228,8 +238,7 @@ class Trainer:
     def _ae2(self, ldr: keras.Model, tables: Tables) -> None:
         shapes = self._settings.networks
         findings: dict[str, Any] = {}
-        # The logit of one hard intervention depends on its latent's parents too.
-        source = "head" if self._metadata.hard and self._settings.has_head else "logits"
+        source = self._metadata.design.guess if self._settings.has_head else "logits"
         logits = tables["train"][source][:_SAMPLE]
         active_size = sizes.known_active_size(self._settings, self._metadata)
         if active_size is None:
@@ -240,7 +249,7 @@ class Trainer:
 
         # Under Eq. 9 the logits are left as they are: a latent equal to them has J_g^T d^i = e_i.
         guess = np.asarray
-        if self._metadata.design not in ELEMENTWISE:
+        if not self._metadata.design.elementwise:
             guess = active_block.first_guess(logits, active_size, latent_size).transform
         tables = {split: t | {"first_guess": guess(t[source][:])} for split, t in tables.items()}
 
@@ -249,10 +258,9 @@ class Trainer:
             "ae2", lambda: self._architecture.ae2(shapes, features, latent_size, active_size)
         )
         stage_terms, history = functools.partial(terms.AE2Terms, ldr, ae2), History()
-        for name, phase in self._phases.items():
-            if phase.stage == "ae2":
-                done = self._fit(name, ae2, stage_terms, tables, watched=ae2.encoder.weights)
-                history.add(name, done.watches, done.snapshots)
+        for phase in self._phases("ae2"):
+            done = self._fit(phase, ae2, stage_terms, tables, watched=ae2.encoder.weights)
+            history.add(phase.name, done.watches, done.snapshots)
         self._save("ae2", ae2, findings | self._assess(ae2, tables, self._metadata), history)
 
     def _save(
@@ -262,7 +270,9 @@ class Trainer:
         findings: dict[str, Any] | None = None,
         history: History | None = None,
     ) -> None:
-        phases = {name: done for name, done in self._progress.items() if PHASES[name] == stage}
+        phases = {
+            name: done for name, done in self._progress.items() if PHASES[name].stage == stage
+        }
         self._trained.append(network)
         self._folder.save_stage(stage, network, phases, findings, history)
 
@@ -276,7 +286,7 @@ class Trainer:
 
     def _fit(
         self,
-        name: str,
+        phase: Phase,
         network: keras.Model,
         stage_terms: Terms,
         tables: Tables,
@@ -284,17 +294,19 @@ class Trainer:
         variables: Sequence[keras.Variable] = (),
         watched: Sequence[keras.Variable] = (),
     ) -> Progress:
-        """Runs the phase of that name, on those `variables` or else on all of the network's."""
-        phase = self._phases[name]
+        """Runs the phase, on those `variables` or else on all of the network's."""
+        name, design = phase.name, self._metadata.design
         size, schedule = sizes.poses_a_step(phase, self._metadata), phase.schedule
-        drawing = (size, (self._settings.seed, zlib.crc32(name.encode())), augmentation)
-        focused_from = schedule.steps - round(schedule.focus * schedule.steps)
+        seed, focused_from = (self._settings.seed, zlib.crc32(name.encode())), math.inf
+        if design.staged and schedule.clip > 1:
+            focused_from = schedule.steps - round(schedule.focus * schedule.steps)
+        drawing = (size, seed, augmentation, schedule.clip)
         lesson = loop.Lesson(
             phase,
             variables or network.trainable_variables,
             stage_terms,
-            Batches(tables["train"], *drawing, schedule.clip, focused_from, schedule.window),
-            Batches(tables["validation"], *drawing, schedule.clip, window=schedule.window),
+            Batches(tables["train"], *drawing, focused_from, schedule.window, design.moving),
+            Batches(tables["validation"], *drawing, math.inf, schedule.window, design.moving),
             watched,
         )
         logs, checkpoints = self._folder.logs(name), self.checkpoints(name)
@@ -323,5 +335,5 @@ def _apply(
     for split, table in tables.items():
         read = {name: column for name, column in table.items() if name not in unread}
         rows = np.arange(len(next(iter(read.values()))))
-        found[split] = storage.collect(mapper(read), rows, f"{verb} {split}")
+        found[split] = storage.collect(mapper(read), rows, inputs.title(verb, split))
     return found

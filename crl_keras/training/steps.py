@@ -53,7 +53,7 @@ class Step:
         size: int,
     ) -> None:
         self._cluster, self._phase, self._terms, self._variables = cluster, phase, terms, variables
-        self._lanes = _lanes(phase, size, cluster.lanes) if cluster.lanes > 1 else 1
+        self._lanes = _lanes(phase, size, cluster.lanes)
         self._pieces = self._lanes * pieces(phase.schedule, size // cluster.replicas)
         self._two_passes = phase.pools and self._pieces * cluster.replicas > 1
         self._rate: Tensor = None

@@ -41,18 +41,12 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         "familiar": dataclasses.asdict(familiarity.Limits.fit(held_out)),
         "score_difference_matrix": matrix.tolist(),
     }
-    if metadata.design == "commands":
+    if metadata.design.logged:
         findings["flattery"] = flattery.variance(train, held_out)
-    if metadata.design == "paired" and not metadata.problems:
+    if metadata.design.graph and not metadata.problems and len(found) == len(metadata.contrasts):
         # A failed coordinate's own shift is mere noise, against which any effect would look vast.
         sound = np.array([verdict.verdict != "failed" for verdict in found])
-        edges = graph.recover(train["active"] * sound, train["contrast"], train["side"])
-        edges = [edge for edge in edges if sound[edge.parent]]
-        findings["graph"] = [dataclasses.asdict(edge) for edge in edges]
-    if metadata.hard:
-        edges = graph.recover_single(train["active"], train["contrast"])
-        sound = np.array([verdict.verdict != "failed" for verdict in found])
-        findings["graph"] = [
-            dataclasses.asdict(e) for e in edges if sound[[e.parent, e.child]].all()
-        ]
+        recover = getattr(graph, metadata.design.graph)
+        edges = recover(train["active"] * sound, train["contrast"], train["side"])
+        findings["graph"] = [dataclasses.asdict(e) for e in edges if sound[e.parent]]
     return findings

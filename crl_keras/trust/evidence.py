@@ -183,12 +183,3 @@ def logged(train: Table, held_out: Table, metadata: Metadata) -> Evidence:
     return Evidence(
         own, found, error, trained, np.array(mixing), (0.3, 0.82), "its commands", faults
     )
-
-
-BY_DESIGN = {
-    "paired": paired,
-    "unpaired": unpaired,
-    "single": single,
-    "video": video,
-    "commands": logged,
-}

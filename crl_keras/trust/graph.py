@@ -67,7 +67,7 @@ def _acyclic(strengths: np.ndarray) -> np.ndarray:
     return kept
 
 
-def recover(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[Edge]:
+def paired(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[Edge]:
     """From (N, K) coordinates, of which the i-th belongs to pair i, and each pose's labels."""
     columns = [column[contrast >= 0] for column in (active, contrast, side)]
     strengths, random = _strengths(*columns), np.random.default_rng(0)
@@ -84,14 +84,15 @@ def recover(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[
 
 
 def order(active: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    """A causal order, from one hard intervention on each coordinate, which moves its descendants."""
+    """A causal order, from one hard intervention on each coordinate: it moves the descendants."""
     usual, count = active[contrast < 0], active.shape[1]
     scaled = (active - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-12)
     moved = np.zeros((count, count))
     for index in range(count):
         own = scaled[contrast == index]
         moved[index] = np.hypot(own.mean(axis=0), np.log(own.std(axis=0) + 1e-12))
-    net, found = np.maximum(moved - moved.T, 0), []
+    net = np.maximum(moved - moved.T, 0)
+    found: list[int] = []
     while len(found) < count:
         # The next is the one that the others which are left move least.
         left = [index for index in range(count) if index not in found]
@@ -99,7 +100,7 @@ def order(active: np.ndarray, contrast: np.ndarray) -> np.ndarray:
     return np.array(found)
 
 
-def recover_single(active: np.ndarray, contrast: np.ndarray) -> list[Edge]:
+def single(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[Edge]:
     """From one hard intervention on each coordinate. A strength is in standard deviations.
 
     Each coordinate is regressed on those before it, in every environment but its own. There it has

@@ -8,7 +8,6 @@ import numpy as np
 
 from crl_keras.data.schema import Metadata
 from crl_keras.data.storage import Table
-from crl_keras.settings import ELEMENTWISE
 from crl_keras.trust import evidence
 
 # Below this distinctness a coordinate has failed.
@@ -52,7 +51,10 @@ def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata)
 
     The tables hold `active`, and `held_out` also has it `shaken`.
     """
-    found, active = evidence.BY_DESIGN[metadata.design](train, held_out, metadata), train["active"]
+    found, active = (
+        getattr(evidence, metadata.design.evidence)(train, held_out, metadata),
+        train["active"],
+    )
     shares = matrix**2 / np.maximum(np.sum(matrix**2, axis=0), np.finfo(np.float32).tiny)
     change = np.mean((held_out["shaken"] - held_out["active"]) ** 2, axis=0)
     jitter = change / (active.var(axis=0) + 1e-12)
@@ -60,9 +62,7 @@ def judge(train: Table, held_out: Table, matrix: np.ndarray, metadata: Metadata)
     for index, own in enumerate(found.own):
         least = found.separation[index] - found.error[index]
         distinct = evidence.unexplained(active[:, index], np.delete(active, index, axis=1))
-        purity = shares[
-            [index] if metadata.design in ELEMENTWISE else np.s_[: len(jitter)], own
-        ].sum()
+        purity = shares[[index] if metadata.design.elementwise else np.s_[: len(jitter)], own].sum()
         failures = {
             "the data cannot identify the joints": bool(metadata.problems),
             f"it does not follow {found.followed} on held-out data": least < found.levels[0],

@@ -51,6 +51,8 @@ class ContrastiveHead(heads.UnpairedHead):
     a + b z_i + c z_i^2 + <w, z>^2.
     """
 
+    sides = 2
+
     def build(self, input_shape: tuple[int, ...]) -> None:
         super().build(input_shape)
         count = self.contrasts
@@ -75,9 +77,11 @@ class _Terms(terms.AE1Terms):
     def contrastive(self) -> Tensor:
         logits = self._head.classify(self._features)
         contrast, side = self._batch["contrast"], self._batch["side"]
-        own = ops.one_hot(contrast, logits.shape[1])[..., None] * ops.one_hot(side, 2)[:, None]
+        sides = ops.one_hot(ops.maximum(side, 0), 2)[:, None]
+        own = ops.one_hot(contrast, logits.shape[1])[..., None] * sides
         observed = ops.cast(contrast < 0, "float32")[:, None, None]
         each = own * ops.softplus(-logits) + observed * ops.softplus(logits)
+        each = each[..., : self._head.sides]
         return ops.mean(ops.sum(each, axis=(1, 2)))
 
 
@@ -95,6 +99,8 @@ def _train(
         head(count) if head else None,
         task.settings.placement.trunk_dir,
     )
+    if isinstance(ae1.head, ContrastiveHead):
+        ae1.head.sides = metadata.design.sides
     ae1.adapt(frames.sample)
     table = frames.table(inputs.preparer(ae1), sizes.corrupted)
     if "angles" in weights:
@@ -138,6 +144,8 @@ def pca(task: Task) -> keras.Model:
     found.fit(np.concatenate(batches, dtype=np.float32))
     project = layers.Dense(len(metadata.joints), use_bias=False)
     steps = [layers.Flatten(), layers.Rescaling(1 / 255), project]
-    model = keras.Sequential([keras.Input(metadata.image_shape, dtype="uint8"), *steps])
+    model = keras.Sequential(
+        [keras.Input(metadata.image_shape, dtype=batches[0].dtype.name), *steps]
+    )
     project.set_weights([found.components_.T])
     return model

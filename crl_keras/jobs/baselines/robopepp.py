@@ -40,7 +40,7 @@ class Size:
 
 
 def _small(width: int, depth: int, steps: int) -> Size:
-    tuning = Schedule((), steps, 16, optimizer="muon", learning_rate=2e-3, weight_decay=0.05)
+    tuning = Schedule(steps, 16, optimizer="muon", learning_rate=2e-3, weight_decay=0.05)
     return Size(width, depth, 2, dataclasses.replace(tuning, steps=math.ceil(steps / 4)), tuning)
 
 
@@ -54,8 +54,8 @@ SIZES = {
         1280,
         32,
         16,
-        Schedule((), 81_250, 16, learning_rate=1e-3),
-        Schedule((), 10**8, 8, learning_rate=1e-4, weight_decay=1e-5),
+        Schedule(81_250, 16, learning_rate=1e-3),
+        Schedule(10**8, 8, learning_rate=1e-4, weight_decay=1e-5),
     ),
 }
 
@@ -180,7 +180,7 @@ def robopepp(task: Task, share: float) -> keras.Model:
     """Trains with the true angles of a `share` of the training poses: 0.01, 0.05, 0.1 or 1."""
     size = SIZES.get(task.settings.preset, SIZES["default"])
     frames = task.frames()
-    table = frames.table(Batched(dict, 64))
+    table = frames.table(Batched(lambda batch: batch, 64))
     encoder = task.kept("ijepa", lambda: _pretrain(task, size, table))
     keras.utils.set_random_seed(task.settings.seed)
     # The frames are in no particular order, and batches count a table's rows by its first column.

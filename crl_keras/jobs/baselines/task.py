@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from crl_keras import files
-from crl_keras.data import reading, storage
+from crl_keras.data import schema, storage
 from crl_keras.settings import Knowledge, Phase, Schedule, Settings
 from crl_keras.training import inputs, loop
 from crl_keras.training.batches import Augmentation, Batches
@@ -23,7 +23,7 @@ class Task:
     """The dataset and settings of the run to compare with, and a folder for finished networks."""
 
     settings: Settings
-    dataset: reading.Dataset
+    dataset: schema.Data
     folder: files.Path
 
     def kept(self, name: str, train: Callable[[], keras.Model]) -> keras.Model:

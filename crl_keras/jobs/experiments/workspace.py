@@ -25,7 +25,6 @@ from crl_keras.method.pipeline import Batched
 from crl_keras.runs import run_record
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.settings import STAGES, Settings
-from crl_keras.sources.simulator import catalogue
 from crl_keras.training import stages
 
 
@@ -85,12 +84,12 @@ class Workspace:
         return found
 
     def dataset(self, settings: Settings) -> reading.Dataset:
-        return catalogue.ensure(settings.dataset, settings.data, settings.placement)
+        return job.ensure(settings)
 
     def run(self, settings: Settings) -> RunFolder:
         """The finished run, trained now from whatever stages other runs can lend it."""
         path = self._runs_dir / options.run_name(settings)
-        identity = catalogue.identity(settings.dataset, settings.data)
+        identity = job.identity(settings)
         recipes = {stage: run_record.recipe(settings, identity, stage) for stage in STAGES}
         if (path / "run.json").exists() and (found := RunFolder(path)).record.finished:
             if found.record.stages["ae2"].recipe != recipes["ae2"]:
@@ -143,7 +142,7 @@ class Workspace:
 
     def _own_folder(self, settings: Settings) -> files.Path:
         """For what is not a run. The name changes with anything that could change its contents."""
-        identity = catalogue.identity(settings.dataset, settings.data)
+        identity = job.identity(settings)
         causes = (run_record.recipe(settings, identity, "ae1"), robopepp.SIZES.get(settings.preset))
         digest = hashlib.sha256(repr(causes).encode()).hexdigest()[:8]
         return self._runs_dir / "baselines" / f"{options.run_name(settings)}_{digest}"

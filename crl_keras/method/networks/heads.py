@@ -13,7 +13,7 @@ from keras import layers, ops
 
 from crl_keras.data.schema import Metadata
 from crl_keras.method.networks.base import Tensor
-from crl_keras.settings import MOVING, NetworkSettings
+from crl_keras.settings import NetworkSettings
 
 _CODE_SIZE = 8
 _SINKHORN_STEPS, _SINKHORN_GAIN = 10, 4.0
@@ -186,9 +186,10 @@ class MechanismHead(Head):
 
 
 def head(metadata: Metadata, settings: NetworkSettings) -> Head:
-    count = len(metadata.contrasts)
-    if metadata.design in MOVING:
-        return MotionHead(count, settings.moving_joints)
-    if metadata.design == "single" or (metadata.paired and settings.architecture == "plain"):
-        return MechanismHead(count, 2 if metadata.paired else 1)
-    return PairHead(count) if metadata.design == "paired" else UnpairedHead(count)
+    design = metadata.design
+    kind = globals()[(settings.architecture == "plain" and design.plain_head) or design.head]
+    sizes: dict[type, list[int]] = {
+        MotionHead: [settings.moving_joints],
+        MechanismHead: [design.sides],
+    }
+    return kind(len(metadata.contrasts), *sizes.get(kind, ()))

@@ -33,7 +33,7 @@ class Evidence:
 
     def __init__(self, metadata: schema.Metadata, joints: int) -> None:
         self._metadata, self._joints = metadata, joints
-        self._video = metadata.design == "video"
+        self._video = metadata.design.staged
         self._records: collections.Counter[tuple[int, int]] = collections.Counter()
         self._frames: collections.Counter[tuple[int, int]] = collections.Counter()
         self._kept: dict[tuple[int, int], list[Record]] = collections.defaultdict(list)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 
 from crl_keras.data import schema
 from crl_keras.errors import InputError
+from crl_keras.settings import designs
 from crl_keras.sources.recordings import names, spreadsheet
 from crl_keras.sources.recordings.layouts.base import Source
 
@@ -32,7 +33,7 @@ class Episode:
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    design: str
+    design: designs.Design
     environments: tuple[str, ...]
     episodes: list[Episode]
     notes: list[str]
@@ -111,11 +112,11 @@ def free(source: Source, table: pathlib.Path | None) -> Experiment:
     if table:
         indices = sorted(set(_listed(source, spreadsheet.read(table, "episode", alone=True))))
     episodes = [Episode(i, source.episodes[i], 0, 0, schema.UNPAIRED) for i in indices]
-    return Experiment("commands", (schema.OBSERVATIONAL,), episodes, [])
+    return Experiment(designs.LOGS, (schema.OBSERVATIONAL,), episodes, [])
 
 
 def read(
-    source: Source, table: pathlib.Path | None, fields: Mapping[str, str], design: str
+    source: Source, table: pathlib.Path | None, fields: Mapping[str, str], named: str
 ) -> Experiment:
     """From a table, or else from the source's own fields.
 
@@ -124,45 +125,46 @@ def read(
         table: If None, the source's `episodes.csv`, if it has one.
         fields: For "environment", "direction" and "side", the field or column that gives it. An
             empty name stands for that word itself, if there is such a one.
-        design: One of `settings.DESIGNS`, or "auto".
+        named: A design, or "auto".
     """
     _check_size(source)
     if table is None and source.path.is_dir():
         table = next((p for p in source.path.iterdir() if p.name.casefold() == TABLE), None)
     columns = _from_table(source, table, fields) if table else _from_fields(source, fields)
     directions, sides = _coded(columns, "direction"), _coded(columns, "side")
-    if design == "auto":
-        design = "unpaired" if source.stills else "video"
-        if max(sides) >= 0 and (source.stills or not any(directions)):
-            design = "paired"
+    implied = designs.UNPAIRED if source.stills else designs.EPISODES
+    with_sides = max(sides) >= 0 and (source.stills or not any(directions))
+    design = designs.DESIGNS.get(named, designs.PAIRS if with_sides else implied)
 
-    spellings = {} if design == "video" else {schema.OBSERVATIONAL: schema.OBSERVATIONAL}
+    spellings = {} if design.staged else {schema.OBSERVATIONAL: schema.OBSERVATIONAL}
     labels: dict[int, tuple[str, int, int]] = {}
     typed = columns.text["environment"]
     sided = {names.key(name) for name, side in zip(typed, sides, strict=True) if side >= 0}
     rows = zip(columns.indices, typed, directions, sides, strict=True)
     for row, (index, name, direction, side) in enumerate(rows):
-        if design == "paired" and side < 0:
+        if design.sides == 2 and side < 0:
             if names.key(name) in sided - {schema.OBSERVATIONAL}:
                 raise columns.fault(row, f"side is empty, and the other rows of {name} have one.")
             name = schema.OBSERVATIONAL
         if not name and not source.fields:
             raise columns.fault(row, "environment is empty.")
         name = spellings.setdefault(names.key(name), name or "unnamed")
-        paired = design == "paired" and name != schema.OBSERVATIONAL
-        label = (name, direction * (design == "video"), side if paired else schema.UNPAIRED)
+        paired = design.sides == 2 and name != schema.OBSERVATIONAL
+        label = (name, direction * design.staged, side if paired else schema.UNPAIRED)
         if labels.setdefault(index, label) != label:
             raise columns.fault(row, f"{source.episodes[index]} is listed twice, differently.")
     return _experiment(source, design, labels)
 
 
-def _experiment(source: Source, design: str, labels: dict[int, tuple[str, int, int]]) -> Experiment:
+def _experiment(
+    source: Source, design: designs.Design, labels: dict[int, tuple[str, int, int]]
+) -> Experiment:
     notes = []
     unlisted = [name for index, name in enumerate(source.episodes) if index not in labels]
     if unlisted:
         notes.append(f"The table does not list {names.some(unlisted)}, so that was left out.")
     plain = {i for i, (name, _, _) in labels.items() if names.key(name) == schema.OBSERVATIONAL}
-    if design == "video" and plain:
+    if design.staged and plain:
         notes.append(f"{len(plain)} observational episodes were left out: video needs none.")
         labels = {index: label for index, label in labels.items() if index not in plain}
     found = sorted(
@@ -173,8 +175,8 @@ def _experiment(source: Source, design: str, labels: dict[int, tuple[str, int, i
             f"There are {len(found)} environments besides `observational`, and there must be from "
             f"1 to {schema.MOST_ENVIRONMENTS}: usually one for each joint."
         )
-    environments = (*[schema.OBSERVATIONAL] * (design != "video"), *found)
-    if design == "unpaired" and not plain:
+    environments = (*[schema.OBSERVATIONAL] * (not design.staged), *found)
+    if not (design.staged or design.sides or plain):
         # Any environment serves as the one that the others are compared with.
         reference, *others = found
         if not others:

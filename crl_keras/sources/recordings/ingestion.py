@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import io
 import math
-import pathlib
-import shutil
 import tempfile
-import warnings
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator, Sequence
 
 import joblib
 import numpy as np
 
-from crl_keras import files, runtime
-from crl_keras.data import ingested, schema
+from crl_keras import files
+from crl_keras.data import schema
 from crl_keras.data.images import at_most
 from crl_keras.errors import InputError
 from crl_keras.runtime import console, threads
-from crl_keras.settings import MOVING
+from crl_keras.sources import storing
 from crl_keras.sources.recordings import cropping, lag, names, preview, records, stretches
 from crl_keras.sources.recordings.experiment import Episode, Experiment
 from crl_keras.sources.recordings.layouts.base import Source
@@ -65,23 +60,21 @@ def _describe(source: Source, experiment: Experiment, options: Options) -> schem
     if len(cameras) > MOST_CAMERAS:
         raise InputError(f"The limit is {MOST_CAMERAS} cameras. Choose some with --cameras.")
     # A staged episode starts from a pose of its own. A logged one passes through many.
-    looks = (
-        math.ceil(3 * cropping.SURVEYED / len(surveyed)) if experiment.design == "commands" else 1
-    )
+    looks = math.ceil(3 * cropping.SURVEYED / len(surveyed)) if experiment.design.logged else 1
     sample = (
         frames
         for timeline in _timelines(source, surveyed, cameras)
         for frames in timeline.frames(at_most(len(timeline), looks))
     )
-    most, channels = _VIDEO_VIEW if experiment.design in MOVING else _STILL_VIEW
+    most, channels = _VIDEO_VIEW if experiment.design.moving else _STILL_VIEW
     crops, size = cropping.choose(sample, options.crop, options.size or most)
     contrasts = tuple(name for name in experiment.environments if name != schema.OBSERVATIONAL)
     return schema.Metadata(
-        grouping="episode" if experiment.design == "video" else "none",
+        grouping=experiment.design.grouping,
         cameras=cameras,
         image_size=(*size, channels),
         environments=experiment.environments,
-        paired=contrasts if experiment.design == "paired" else (),
+        paired=contrasts if experiment.design.sides == 2 else (),
         joints=contrasts,
         block=contrasts,
         optional_columns=("direction",) * any(episode.direction for episode in experiment.episodes),
@@ -99,7 +92,6 @@ def _with_commands(
     found = lag.match(footage, commands.steps, metadata.crops)
     return dataclasses.replace(
         metadata,
-        grouping="log",
         joints=commands.joints,
         block=commands.joints,
         optional_columns=("commands",),
@@ -155,43 +147,6 @@ def _logged(
         yield from threads.mapped(lambda part: records.record(*part), parts())
 
 
-def _store(
-    data_dir: pathlib.Path, name: str, version: str, splits: Splits, made: Iterable[Record]
-) -> None:
-    runtime.start()
-    import tensorflow_datasets as tfds
-
-    from crl_keras.data import features, shards
-
-    class Builder(tfds.core.dataset_builder.FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg]
-        VERSION = tfds.core.Version(version)
-
-        def _info(self) -> tfds.core.DatasetInfo:
-            return tfds.core.DatasetInfo(
-                builder=self,
-                description="Recordings for crl-keras.",
-                features=features.record(splits.metadata),
-                metadata=tfds.core.MetadataDict(),
-                disable_shuffling=True,
-            )
-
-        def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
-            def written(split: str, found: Iterable[dict[str, Any]]) -> tfds.core.SplitInfo:
-                template = self._get_filename_template(split)
-                file = pathlib.Path(template.sharded_filepath(shard_index=0, num_shards=1))
-                return shards.described(template, {file: shards.write_file(self.info, file, found)})
-
-            both = [written("train", splits.train(made))]
-            both += [written("validation", splits.validation())]
-            self.info.set_splits(tfds.core.SplitDict(both))
-            self.info.metadata.update(splits.metadata.to_json())
-
-    Builder.name = name
-    # TFDS announces a download, which never happens.
-    with contextlib.redirect_stdout(io.StringIO()):
-        Builder(data_dir=data_dir).download_and_prepare()
-
-
 def write(
     source: Source,
     experiment: Experiment,
@@ -207,28 +162,15 @@ def write(
         made = _logged(source, metadata, logs)
     else:
         made = _staged(source, experiment, metadata, options)
-    # The dataset is made aside and put in place whole, so a failure leaves nothing. It is made on
-    # the data folder's own disk, since video takes gigabytes.
-    beside = data_dir if isinstance(data_dir, pathlib.Path) else None
     with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
         contextlib.closing(made),
-        files.scratch(beside) as scratch,
-        tempfile.TemporaryFile(dir=beside) as spool,
+        storing.aside(data_dir, name) as folder,
+        tempfile.TemporaryFile(dir=folder.parent.parent) as spool,
     ):
-        version = f"{max(ingested.versions(data_dir, name), default=0) + 1}.0.0"
-        splits, folder = (
-            Splits(metadata, options.joints, len(experiment.episodes), spool),
-            scratch / name / version,
-        )
-        _store(scratch, name, version, splits, made)
+        splits = Splits(metadata, options.joints, len(experiment.episodes), spool)
+        records_of = {"train": splits.train(made), "validation": splits.validation()}
+        storing.write(folder, records_of, lambda: splits.metadata)
         first = next(_timelines(source, [experiment.episodes[0].index], metadata.cameras))
         shown = np.array(splits.shown)[at_most(len(splits.shown), preview.VIEWS)]
         preview.save(folder / preview.FILE, next(first.frames([0])), shown, metadata)
-        with files.locked(data_dir / name):
-            files.remove_leftovers(data_dir / name)
-            if files.has_dataset(data_dir / name / version):
-                raise InputError(f"Another command has just written {name}:{version}. Repeat this.")
-            with files.replacing(data_dir / name / version) as placed:
-                shutil.move(folder, placed)
-    return f"{name}:{version}", splits.metadata
+    return f"{name}:{folder.name}", splits.metadata

@@ -85,7 +85,7 @@ def make(
     episode: Episode, recording: Recording, metadata: schema.Metadata, frames: int
 ) -> list[Record]:
     """One record with `frames` frames of an episode's move, or several records of stills."""
-    timeline, video = recording.timeline(), metadata.design == "video"
+    timeline, video = recording.timeline(), metadata.design.staged
     indices = timeline.paired()
     indices = indices[at_most(len(indices), _LOOKS * frames if video else MOST_STILLS)]
     views = np.concatenate(list(timeline.views(indices, metadata.crops, metadata.image_size)))

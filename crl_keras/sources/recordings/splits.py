@@ -37,7 +37,7 @@ class Splits:
         self, metadata: schema.Metadata, joints: int, episodes: int, spool: IO[bytes]
     ) -> None:
         self.metadata, self._spool, self._held = metadata, spool, 0
-        self._whole = metadata.design == "commands" and episodes >= _MANY_EPISODES
+        self._whole = metadata.design.logged and episodes >= _MANY_EPISODES
         self._evidence = diagnosis.Evidence(metadata, joints)
         self.shown: list[np.ndarray] = []
 
@@ -98,7 +98,7 @@ class Splits:
 
     def validation(self) -> Iterator[dict[str, Any]]:
         self._spool.seek(0)
-        return (pickle.load(self._spool) for _ in range(self._held))
+        yield from (pickle.load(self._spool) for _ in range(self._held))
 
     def _hold(self, columns: dict[str, Any]) -> None:
         pickle.dump(columns, self._spool)

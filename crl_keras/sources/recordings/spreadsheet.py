@@ -12,7 +12,6 @@ import pathlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import bs4
 import numpy as np
 
 from crl_keras.errors import InputError
@@ -153,10 +152,9 @@ def find(path: pathlib.Path, is_header: Callable[[Sequence[str]], bool], wanted:
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is larger than a table may be, {MOST_BYTES // 10**6} MB.")
-    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
-    content = decoded.unicode_markup or ""
-    if "\0" in content:
-        raise InputError(f"{path} is not a text file. Save it as CSV.")
+    content = path.read_text("utf-8-sig", errors="replace")
+    if "\0" in content or "\N{REPLACEMENT CHARACTER}" in content:
+        raise InputError(f'{path} is not a text file in UTF-8. Save it as "CSV UTF-8".')
     for delimiter in ",;\t| ":
         text = io.StringIO(content, newline=None)
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)

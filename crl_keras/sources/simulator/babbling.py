@@ -71,7 +71,6 @@ class Babbling:
     """A `regime.Regime` whose only labels are the signs of the joints' commands."""
 
     cameras: tuple[Camera, ...]
-    design = "commands"
 
     def metadata(self, data: DataSettings) -> schema.Metadata:
         joints = tuple(tables.EPISODE_RANGES)

@@ -88,7 +88,6 @@ class Video:
 
     targets: tuple[tuple[str, ...], ...]
     cameras: tuple[Camera, ...]
-    design = "video"
 
     def metadata(self, data: DataSettings) -> schema.Metadata:
         joints = tuple(tables.EPISODE_RANGES)

@@ -34,10 +34,7 @@ class Split(Protocol):
 
 
 class Regime(Protocol):
-    """A way of posing the robot. `design` is one of `settings.DESIGNS`."""
-
-    @property
-    def design(self) -> str: ...
+    """A way of posing the robot."""
 
     def metadata(self, data: DataSettings) -> schema.Metadata: ...
 

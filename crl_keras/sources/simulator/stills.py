@@ -83,7 +83,6 @@ class Paired:
     cameras: tuple[Camera, ...]
     shifted: CausalModel | None = None
     test_interventional: bool = False
-    design = "paired"
 
     def metadata(self, data: DataSettings) -> schema.Metadata:
         return schema.Metadata(
@@ -117,8 +116,6 @@ class _RobotSplit(Split):
 class AnyRobot:
     """A `regime.Regime` like `Paired`, for the robot of `--urdf` and `--ranges`."""
 
-    design = "paired"
-
     def metadata(self, data: DataSettings) -> schema.Metadata:
         return self._paired(robots.read(data.urdf, data.ranges)).metadata(data)
 
@@ -143,7 +140,6 @@ class Unpaired:
 
     models: dict[str, SoftModel]
     cameras: tuple[Camera, ...]
-    design = "unpaired"
 
     def metadata(self, data: DataSettings) -> schema.Metadata:
         model = self.models[data.block]

@@ -21,7 +21,14 @@ _BUNDLE = 256
 _ROLES = {"episode", "environment", "direction", "side", "timestamp"}
 
 
-def _load(path: pathlib.Path) -> dict[str, np.ndarray]:
+def listed(path: pathlib.Path) -> list[str]:
+    """The names of the arrays in an .npz file or a folder, if it is one."""
+    if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
+        return [entry.stem for entry in zipfile.Path(path).iterdir()]
+    return [file.stem for file in path.glob("[!.]*.npy")]
+
+
+def load(path: pathlib.Path) -> dict[str, np.ndarray]:
     file = path
     try:
         if path.suffix.lower() == ".npz":
@@ -54,7 +61,7 @@ def _scale(path: pathlib.Path, images: np.ndarray) -> float:
     return 255 if high <= 1 else 1
 
 
-def _plain(name: str, array: np.ndarray) -> np.ndarray:
+def plain(name: str, array: np.ndarray) -> np.ndarray:
     """A column (N, 1) as (N,), and bytes as text."""
     array = array[:, 0] if array.shape[1:] == (1,) else array
     try:
@@ -71,7 +78,7 @@ class Arrays(Source):
 
     def __init__(self, path: pathlib.Path, continuous: bool = False) -> None:
         super().__init__(path)
-        self._columns = _load(path)
+        self._columns = load(path)
         if "images" not in self._columns:
             raise InputError(f"{path} has no array `images`; it has {', '.join(self._columns)}.")
         images = given = self._columns.pop("images")
@@ -86,7 +93,7 @@ class Arrays(Source):
         self._images, self._scale = images, _scale(path, images)
         if continuous:
             self._columns.setdefault("episode", np.zeros(len(images), int))
-        self._arrays = {name: _plain(name, c) for name, c in self._columns.items()}
+        self._arrays = {name: plain(name, c) for name, c in self._columns.items()}
         self._arrays = {
             n.casefold() if n.casefold() in _ROLES else n: c for n, c in self._arrays.items()
         }
