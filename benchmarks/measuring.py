@@ -1,6 +1,7 @@
 """The time and memory of a whole command, start-up included."""
 
 import contextlib
+import json
 import pathlib
 import sys
 import tempfile
@@ -41,3 +42,8 @@ def commands(folder: pathlib.Path, *lines: Sequence[str]) -> dict[str, float]:
         "seconds": sum(c["seconds"] for c in costs),
         "gigabytes": max(c["gigabytes"] for c in costs),
     }
+
+
+def keep(run: pathlib.Path, joints: Sequence[str], r2: Sequence[float]) -> None:
+    """Leaves each joint's R^2 in its run, for verdicts.py."""
+    (run / "r2.json").write_text(json.dumps(dict(zip(joints, r2, strict=True))))

@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> None:
         for end in ("", "_low", "_high")
     )
     r2 = metrics.r2_score(true.values, found, multioutput="raw_values")
+    if FOLDER.value:
+        measuring.keep(pathlib.Path(FOLDER.value, "run"), true.joints, r2)
     covered = np.mean((low <= true.values) & (true.values <= high))
     marked = sheet.numbers("unfamiliar").mean()
     print(f"R^2 {r2.round(3)}, coverage {covered:.0%}, unfamiliar {marked:.1%}")

@@ -19,6 +19,7 @@ from absl import app, flags
 from matplotlib.figure import Figure
 from sklearn import metrics
 
+import crl_keras
 from crl_keras import runtime
 from crl_keras.jobs import options
 from crl_keras.runs.run_folder import RunFolder
@@ -183,6 +184,14 @@ def _plot(path: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: int
     figure.savefig(path, dpi=100)
 
 
+def _marks(folder: pathlib.Path, truth: np.ndarray) -> None:
+    import marks
+
+    estimator = crl_keras.load(folder / "run")
+    timeline = recording.at(folder / f"test/{TEST[0]}").select(estimator.cameras).timeline()
+    marks.show_faults(estimator, np.array([*timeline.frames(LAG + np.arange(len(truth)))]), truth)
+
+
 def main(_: list[str]) -> None:
     dataset, folder = (pathlib.Path(each.value).absolute() for each in (DATASET, FOLDER))
     truth = {episode: _lay_out(dataset, folder, episode) for episode in range(1, 9)}
@@ -198,6 +207,9 @@ def main(_: list[str]) -> None:
     for name, found in {"ours (AE2's latent)": ends[0], **_others(folder, truth)}.items():
         r2 = metrics.r2_score(true, found, multioutput="raw_values")
         print(f"{name:28} R^2 {r2.round(3)}, mean {r2.mean():.3f}")
+    measuring.keep(
+        folder / "run", SCORED, metrics.r2_score(true, ends[0], multioutput="raw_values")
+    )
     covered = np.mean((ends[1] <= true) & (true <= ends[2]), axis=0)
     reach = np.mean(ends[2] - ends[1], axis=0) / 2
     print(f"Coverage {covered.round(3)}, within {reach.round(1)} degrees")
@@ -205,6 +217,7 @@ def main(_: list[str]) -> None:
     for found in json.loads((folder / "run/metrics.json").read_text())["verdicts"]:
         print("{environment}: {verdict} ({separation:.2f}, purity {purity:.2f})".format(**found))
     print("Files to CSV: {seconds:.0f} s, {gigabytes:.1f} GB".format(**cost))
+    _marks(folder, np.radians(truth[TEST[0]]))
 
 
 if __name__ == "__main__":

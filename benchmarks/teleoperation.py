@@ -41,7 +41,7 @@ def _with_signs(dataset: pathlib.Path, copy: pathlib.Path) -> pathlib.Path:
     return copy
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
     dataset, folder = (pathlib.Path(each.value).absolute() for each in (DATASET, FOLDER))
     folder.mkdir(parents=True)
     source = layouts.open_source(dataset)
@@ -68,7 +68,7 @@ def main(_: list[str]) -> None:
     measuring.commands(
         folder,
         ("ingest", *given, "--joints=7-13", "--episodes=training.csv", "--name=g1", data),
-        ("train", "--dataset=g1", data, "--model_dir=run"),
+        ("train", "--dataset=g1", data, "--model_dir=run", *arguments[1:]),
         ("calibrate", "--model_dir=run", "--labels=few.csv", "--unit=radians"),
     )
 
@@ -84,6 +84,7 @@ def main(_: list[str]) -> None:
     found = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
     true = np.concatenate(angles)
     r2 = metrics.r2_score(true, found["angles"], multioutput="raw_values")
+    measuring.keep(folder / "run", metadata.block, r2)
     covered = np.mean((found["low"] <= true) & (true <= found["high"]))
     print(f"R^2 {r2.round(3)}, mean {r2.mean():.3f}; coverage {covered:.0%}")
     print(f"Lag {metadata.lag}; marked {found['unfamiliar'].mean():.1%}; {estimator.verdicts}")

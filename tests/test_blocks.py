@@ -25,13 +25,18 @@ VIDEO = ("--regime=embodied", *TINY)
 TOY = schema.Metadata("episode", ("a",), (32, 32, 1), ("x", "y"), (), ("x", "y"), ("x", "y"), ())
 
 
+def slide(random):
+    """Half of the range, either way, slowing as the simulator's moves do."""
+    start, end = random.uniform(0, 0.5) + random.permutation([0, 0.5])
+    return start + (end - start) * np.linspace(0, 1, 6) ** 0.7
+
+
 def toy_episodes(count, hidden=None):
     """The spot slides along one axis, in either direction."""
     random = np.random.default_rng(count)
     for index in range(count):
         places = np.tile(random.random(2), (6, 1))
-        ends = random.permutation([random.uniform(0, 0.4), random.uniform(0.6, 1)])
-        places[:, index % 2] = np.linspace(*ends, 6)
+        places[:, index % 2] = slide(random)
         yield {
             "views": blob(places),
             "frame_index": np.arange(6, dtype=np.int32),
@@ -105,11 +110,11 @@ def test_episodes_that_drive_two_joints_are_told_apart_by_their_commands(seed, t
     def episodes(count):
         random = np.random.default_rng(count)
         for index in range(count):
-            ends = random.permuted([random.uniform(0, 0.4, 2), random.uniform(0.6, 1, 2)], axis=0)
-            commands = np.tile(np.sign(ends[1] - ends[0]), (6, 1)).astype("f")
+            places = np.c_[slide(random), slide(random)]
+            commands = np.tile(np.sign(places[1] - places[0]), (6, 1)).astype("f")
             commands[0] = np.nan
             yield next(toy_episodes(1)) | {
-                "views": blob(np.linspace(*ends, 6)),
+                "views": blob(places),
                 "environment": np.full(6, index % 2, np.int32),
                 "direction": np.int32(commands[[1] * 6, index % 2]),
                 "commands": commands,

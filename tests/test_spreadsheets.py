@@ -133,7 +133,7 @@ def test_a_thousand_is_not_taken_for_one(tmp_path):
         ("", "needs a header"),
         ("image,a\n0,1", "needs a header with the column frame or time"),
         ("frame,a\n", "no rows"),
-        (b"PK\3\4\0\0\x81\x8d\xff", "Save it as CSV"),
+        (b"PK\3\4\0\0\x81\x8d\xff", "not a text file"),
         ("frame,a\n0,1\n1,2\n2,1.2.3", "line 4: a is '1.2.3'"),
         ("frame,a\n0,1,5\n", "line 2: it has more cells"),
         ("frame,a\n0.5,1\n", "line 2: frame is '0.5'"),

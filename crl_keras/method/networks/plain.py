@@ -49,7 +49,7 @@ class PlainAE1(AE1):
     ) -> None:
         shape = tuple(image_shape[image_shape[0] == 1 :])
         try:
-            size = encoder(np.zeros((2, *shape), "f")).shape
+            size = encoder(keras.Input(shape)).shape
         except Exception as error:
             raise InputError(
                 f"The encoder fails on a batch of shape (N, {str(shape)[1:]}: {error}"
