@@ -3,10 +3,8 @@ import json
 import os
 import shutil
 
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from running import SEEDS, TINY, command, contents, stored, train, trained, weights
 from tensorboard.backend.event_processing import event_accumulator
 
@@ -14,8 +12,7 @@ from crl_keras.data import storage
 from crl_keras.errors import TrainingError
 from crl_keras.jobs import options
 from crl_keras.runs.run_folder import RunFolder
-from crl_keras.settings import Schedule
-from crl_keras.training import inputs, optimizers
+from crl_keras.training import inputs
 
 
 def rewritten(dataset, folder, keep_joints):
@@ -57,16 +54,6 @@ def test_the_seed_changes_the_weights(dataset, run_dir, tmp_path):
 def test_streaming_from_disk_gives_the_same_weights(dataset, run_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 2000)
     np.testing.assert_array_equal(train_on(dataset, tmp_path), weights(run_dir))
-
-
-def test_the_fused_adam_is_kerass():
-    ours, theirs = (keras.Variable(np.ones((3, 2), "f")) for _ in range(2))
-    fused = optimizers.make(Schedule(weight_decay=0.1), [ours], lambda: tf.constant(0.01))
-    plain = keras.optimizers.Adam(0.01, weight_decay=0.1)
-    for gradient in np.random.default_rng(0).normal(size=(20, 3, 2)).astype("f"):
-        fused.apply([tf.constant(gradient)], [ours])
-        plain.apply([tf.constant(gradient)], [theirs])
-    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
 
 
 def test_only_stages_with_the_same_settings_are_reused(data_dir, run_dir, tmp_path):

@@ -1,6 +1,7 @@
 """Files on any of TensorFlow's file systems, such as `gs://`, with the methods of `pathlib`.
 
-`etils.epath` knows a fixed list of schemes. `ram://`, on which this is tested, is not among them.
+`etils.epath` 1.15 knows a fixed list of schemes, and raises a KeyError on TensorFlow's others. One
+is `ram://`, the only one on which remote runs can be tested without a network.
 """
 
 from __future__ import annotations

@@ -63,7 +63,8 @@ class Affine:
 class Additive:
     """A sum of one smooth curve in each coordinate, for the few distinct poses of a recording.
 
-    A curve is a line plus some bumps, so past the labelled poses it goes on straight.
+    A curve is a line plus some bumps, so past the labelled poses it goes on straight. A spline of
+    scikit-learn's could be neither exported nor read from the calibrations that users have stored.
 
     Attributes:
         centre: With `spread`, (inputs,), standardises each coordinate.

@@ -1,4 +1,8 @@
-"""Batches side by side keep the cores busier than threads within small networks do."""
+"""Batches side by side keep the cores busier than threads within small networks do.
+
+Only a few results may wait at a time, or a long video would fill the memory. joblib's generator ran
+all of 2,000 tasks while its reader waited, and `Executor.map` has `buffersize` only from 3.14.
+"""
 
 from __future__ import annotations
 

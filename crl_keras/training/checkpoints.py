@@ -1,4 +1,8 @@
-"""How far a phase has come, on disk. Batches depend on the step alone, so this is all its state."""
+"""How far a phase has come, on disk. Batches depend on the step alone, so this is all its state.
+
+With `tf.train.CheckpointManager`, one damaged index file hid both checkpoints without a word. Here
+each is a file of its own, so damage costs only the steps since the one before.
+"""
 
 from __future__ import annotations
 

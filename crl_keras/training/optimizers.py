@@ -1,34 +1,14 @@
-"""Keras's optimisers, in fewer operations: small networks spend half of each step in them."""
+"""Keras's optimisers, as a phase's schedule sets them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from crl_keras.method.networks.base import Tensor
 from crl_keras.settings import Schedule
-
-
-class FusedAdam(keras.optimizers.Adam):
-    """The same update, by TensorFlow's single operation for it."""
-
-    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations.value, "float32")
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
-            beta1_power=self.beta_1 ** (step + 1),
-            beta2_power=self.beta_2 ** (step + 1),
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
-            grad=gradient,
-        )
 
 
 def learning_rate(schedule: Schedule, step: Tensor) -> Tensor:
@@ -58,7 +38,7 @@ def make(
             exclude_layers=["_input", "_output"],
         )
     else:
-        optimizer = FusedAdam(rate, weight_decay=decay)
+        optimizer = keras.optimizers.Adam(rate, weight_decay=decay)
     optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) < 2])
     optimizer.build(variables)
     return optimizer

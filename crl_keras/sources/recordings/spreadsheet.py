@@ -24,7 +24,9 @@ _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FORMULA = tuple("=+-@\t\r")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,. '][0-9]{3})+")
 _MEASURE = re.compile(rf"(.*[0-9.,])\s*({units.ANY})", re.I)
-_NUMBER = re.compile(rf"\W?[0-9.,]+([eE]\W?[0-9]+)?\s*({units.ANY}|\W*)", re.I)
+_NUMBER = re.compile(
+    rf"\W?[0-9.,]+(?:[\s'][0-9]{{3}}[0-9.,]*)*([eE]\W?[0-9]+)?\s*({units.ANY}|\W*)", re.I
+)
 
 
 def as_text(name: str) -> str:
@@ -102,10 +104,22 @@ class Sheet:
         # Among whole numbers in the hundreds, such as an encoder's, 2,048 is not about 2.
         marked = [row for row, cell in enumerate(cells) if "," in cell or "." in cell]
         grouped = all(_GROUPED.fullmatch(cells[row].lstrip("-")) for row in marked)
-        if marked and grouped and np.abs(values[marked]).max() < 100 <= np.nanmax(np.abs(values)):
+        if (
+            marked
+            and grouped
+            and (
+                np.abs(values[marked]).max() < 100 <= np.nanmax(np.abs(values))
+                or self._has_other_mark(cells[marked[0]])
+            )
+        ):
             cause = f"{column} is {cells[marked[0]]!r}, which could be thousands or decimals."
             raise self.fault(marked[0], f"{cause} Save it with no thousands separator.")
         return values, stated
+
+    def _has_other_mark(self, cell: str) -> bool:
+        """Whether the table shows that its decimal mark is not the one in this cell."""
+        decimal = re.compile(rf"-?[0-9]*[{'.' if ',' in cell else ','}]([0-9]{{1,2}}|[0-9]{{4,}})")
+        return any(decimal.fullmatch(other.strip()) for row in self.rows[:1000] for other in row)
 
     def counts(self, column: str) -> np.ndarray:
         """Whole numbers from 0. Among ones like 999, 1,000 and 1.000 are both a thousand."""
