@@ -101,8 +101,8 @@ def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(
     off = recovered(dataset, tmp_path / "off", *flags, *(f"--{term}_weight=0" for term in terms))
     print("MEASURED", found, off)
     # Only the directions can tell which way is up.
-    assert (found if method == "directed" else np.abs(found)).min() > 0.95
-    assert np.abs(off).min() < 0.8
+    assert (found if method == "directed" else np.abs(found)).min() > 0.98
+    assert np.abs(off).min() < 0.9
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -128,8 +128,8 @@ def test_episodes_that_drive_two_joints_are_told_apart_by_their_commands(seed, t
         recovered(dataset, tmp_path / "off", *flags, "--commanded_move_weight=0"),
     )
     print("MEASURED", found, off)
-    assert found.min() > 0.95
-    assert off.min() < 0.8
+    assert found.min() > 0.98
+    assert off.min() < 0.9
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -70,7 +70,7 @@ def test_tiles_are_the_foreground_around_the_busiest_cells(sparse):
         padded = np.pad(view * (view >= 150), 4)
         places = prepared["places"][pose, camera]
         covered = (view >= 150).reshape(8, 8, 12, 8).sum(axis=(1, 3)).ravel()
-        assert set(places) >= set(np.flatnonzero(covered >= 8))
+        assert set(places) >= set(np.flatnonzero(covered >= 2))
         for place, tile in zip(places, prepared["tiles"][pose, camera], strict=True):
             top, left = 8 * (place // 12), 8 * (place % 12)
             np.testing.assert_array_equal(tile, padded[top : top + 16, left : left + 16].ravel())
@@ -119,7 +119,8 @@ def test_tiles_hold_up_under_other_light_and_noise(dataset, fault):
     clean, found = (ae1.prepare(images)["tiles"].numpy() for images in (views[:20], changed))
     assert np.mean(found > 0) == pytest.approx(np.mean(clean > 0), rel=0.15)
     # Uneven light is taken out of the background, and left on the arm.
-    tolerance = 0.15 if fault.vignette else 0.05
+    tolerance = 0.15 if fault.vignette else 0.03
+    print("MEASURED", found[found > 0].mean() / clean[clean > 0].mean())
     assert found[found > 0].mean() == pytest.approx(clean[clean > 0].mean(), rel=tolerance)
     before, after = (ae1.prepare(images)["mismatch"].numpy() for images in (views[:20], changed))
     assert (after - before).max() < 0.05

@@ -45,6 +45,8 @@ class Fault:
 
     def __call__(self, views: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """uint8 (N, cameras, H, W, 1), and the same again."""
+        if self == Fault():
+            return views
         # Imported here so that `reproduce --list` does not wait for it.
         from scipy import ndimage
 
