@@ -38,6 +38,8 @@ JOINTS = ["base", "shoulder", "elbow", "wrist", "roll", "gripper"]
 SCORED = JOINTS[:4]
 # The servos report no angle, so the truth is the angle that was commanded this many frames before.
 LAG = 3
+# The frame of the first test episode that the figure shows.
+SHOWN = 300
 
 
 def _files(dataset: pathlib.Path, episode: int) -> tuple[pathlib.Path, ...]:
@@ -167,10 +169,15 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
     return found
 
 
-def _plot(path: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: int) -> None:
-    figure = Figure(figsize=(9, 6.4), layout="constrained")
-    seconds = np.arange(len(true)) / 10
-    panels = figure.subplots(len(SCORED), sharex=True)
+def _plot(folder: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: int) -> None:
+    figure = Figure(figsize=(11, 5.4), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(1, 3.3))
+    seconds, episode = np.arange(len(true)) / 10, recording.at(folder / f"test/{TEST[0]}")
+    views = next(episode.timeline().frames([LAG + SHOWN]))
+    for axes, camera, view in zip(left.subplots(2), episode.cameras, views, strict=True):
+        axes.imshow(view)
+        axes.set(title=f"{camera} camera, at {SHOWN // 10} s", xticks=[], yticks=[])
+    panels = right.subplots(len(SCORED), sharex=True)
     for joint, (name, axes) in enumerate(zip(SCORED, panels, strict=True)):
         found, low, high = (each[:, joint] for each in ends)
         axes.fill_between(seconds, low, high, color="C0", alpha=0.2, lw=0, label="90% interval")
@@ -180,8 +187,8 @@ def _plot(path: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: int
         axes.set_ylabel(f"{name} (°)\nR² {metrics.r2_score(true[:, joint], found):.3f}")
         axes.margins(x=0)
     axes.set_xlabel("seconds, through two episodes that neither training nor calibration saw")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.savefig(path, dpi=100)
+    right.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.savefig(folder / "al5d.png", dpi=90)
 
 
 def _marks(folder: pathlib.Path, truth: np.ndarray) -> None:
@@ -203,7 +210,7 @@ def main(_: list[str]) -> None:
         return np.concatenate([s.numbers(name)[LAG:][: len(truth[n])] for n, s in sheets.items()])
 
     ends = [np.transpose([column(name + end) for name in SCORED]) for end in ("", "_low", "_high")]
-    _plot(folder / "al5d.png", true, ends, len(truth[TEST[0]]))
+    _plot(folder, true, ends, len(truth[TEST[0]]))
     for name, found in {"ours (AE2's latent)": ends[0], **_others(folder, truth)}.items():
         r2 = metrics.r2_score(true, found, multioutput="raw_values")
         print(f"{name:28} R^2 {r2.round(3)}, mean {r2.mean():.3f}")

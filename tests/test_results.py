@@ -119,7 +119,7 @@ def test_the_report_is_self_contained(run_dir):
         png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
         assert np.asarray(PIL.Image.open(io.BytesIO(png))).std() > 5
     mse = json.loads((run_dir / "metrics.json").read_text())["test"]["mse"]
-    assert f"MSE {mse:.4f}" in page
+    assert f"the MSE is {mse:.4f}" in page
 
 
 def test_names_stay_text_in_the_report(copy, dataset, tmp_path):

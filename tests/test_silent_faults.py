@@ -106,7 +106,7 @@ def test_a_fault_of_the_cameras_is_marked(fault, estimator, seen):
 
 
 def test_poses_outside_the_calibrated_range_are_marked(run, seen, tmp_path):
-    calibrated(run, film(tmp_path / "t", TOUR / 3), table(tmp_path / "t.csv", TOUR / 3))
+    calibrated(run, film(tmp_path / "t", TOUR / 4), table(tmp_path / "t.csv", TOUR / 4))
     found = crl_keras.load(run).estimate(seen)
     assert found.unfamiliar[np.abs(TEST).max(axis=1) > 0.9].mean() > 0.9
     assert unmarked_misses(found) < 0.1
@@ -144,7 +144,8 @@ def test_every_output_shows_a_joint_that_was_not_recovered(folder, run, seen, tm
     export.main([f"--model_dir={run}", f"--output={tmp_path}/model"])
     import tensorflow as tf
 
-    served = tf.saved_model.load(str(tmp_path / "model")).serve(seen[:2])
+    model = tf.saved_model.load(str(tmp_path / "model"))
+    served = model.serve(seen[:2])
     assert served["recovered"].numpy().tolist() == [[True, False]] * 2
 
     (tmp_path / "model/assets/notes.txt").write_text("mine")

@@ -152,3 +152,19 @@ def test_invariance_forgives_the_moved_joint_and_no_change_of_scale(seed, scale)
     assert loss > 0.01
     scaled = float(losses.invariance(np.float32(scale) * noisy, contrast))
     assert scaled == pytest.approx(loss, rel=0.01)
+
+
+def test_a_log_trusts_only_a_coordinate_that_follows_its_own_commands_for_long_enough():
+    metadata = schema.Metadata("log", ("a",), (8, 8, 1), (), (), (), ("w", "x", "y", "z"), ())
+    random = np.random.default_rng(0)
+
+    def verdicts_on(frames):
+        told = random.choice([-1.0, 1.0], (frames // 10, 4)).repeat(10, axis=0).cumsum(axis=0)
+        active = told + random.normal(0, 1, told.shape)
+        active[:, 1] += 0.6 * told[:, 3]
+        active[:, 2] = told[::-1, 2]
+        table = {"active": active, "shaken": active, "commanded": told, "group": np.zeros(frames)}
+        return [v.verdict for v in verdicts.judge(table, table, np.eye(4), metadata)]
+
+    assert verdicts_on(3000) == ["trusted", "doubtful", "failed", "trusted"]
+    assert "trusted" not in verdicts_on(30)

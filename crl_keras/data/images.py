@@ -130,6 +130,7 @@ class Given:
             got: object = [array.shape for array in self._cameras]
         else:
             array = _array(images, wanted)
+            got = array.shape
             if array.shape[1:] in {
                 (height, width),
                 (height, width, 1),
@@ -137,7 +138,7 @@ class Given:
                 (count, height, width),
             }:
                 array = as_views(array)
-            self._cameras, got = list(array.swapaxes(0, 1)) if array.ndim == 5 else [], array.shape
+            self._cameras = list(array.swapaxes(0, 1)) if array.ndim == 5 else []
         fault = InputError(f"Images must have shape {wanted}; got {got}.")
         if len(self._cameras) != count or len({array.shape[:1] for array in self._cameras}) > 1:
             raise fault
