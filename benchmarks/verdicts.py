@@ -2,8 +2,8 @@
 
     ./run python benchmarks/verdicts.py --folder=FOLDER [--also=RUN,RUN]
 
-It trains small runs on stills, good and bad. `--also` adds any run on the simulator's data, and the
-runs that real_arm.py, teleoperation.py and own_robot.py leave as FOLDER/run.
+It trains small runs on stills, good and bad. `--also` adds others with a coordinate for each joint,
+such as those that real_arm.py, teleoperation.py and own_robot.py leave as FOLDER/run.
 """
 
 import json
@@ -31,14 +31,14 @@ ALSO = flags.DEFINE_list("also", [], "Further runs.")
 
 
 def _coordinates(run: pathlib.Path) -> Iterator[tuple[str, float]]:
-    """Each verdict, with the R^2 of a line in that coordinate alone, or else of its calibration."""
+    """Each verdict, with the R^2 of its joint's calibrated estimate on the test frames."""
     results = json.loads((run / "metrics.json").read_text())
-    for index, found in enumerate(results["verdicts"]):
-        if "correlation_matrix" in results:
-            row, joints = results["correlation_matrix"][index], results["joints"]
-            own = joints.index(found["environment"]) if found["environment"] in joints else None
-            yield found["verdict"], max(np.square(row if own is None else [row[own]]))
-        elif found["environment"] in (scores := json.loads((run / "r2.json").read_text())):
+    if "test" in results:
+        scores = dict(zip(results["joints"], results["test"]["r2_per_joint"], strict=True))
+    else:
+        scores = json.loads((run / "r2.json").read_text())
+    for found in results["verdicts"]:
+        if found["environment"] in scores:
             yield found["verdict"], scores[found["environment"]]
 
 
