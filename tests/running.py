@@ -125,8 +125,11 @@ def loopback_cluster():
     return [os.environ | {"TF_CONFIG": json.dumps(task)} for task in tasks]
 
 
-def close(first, second):
-    """Equal but for rounding, which Adam magnifies in the few weights that have no gradient."""
+def close(paths, stage):
+    """Trained alike but for rounding, which Adam magnifies in the few weights with no gradient."""
+    # The other weights include eigenvectors, whose signs rounding decides.
+    first, second = (weights(path, [stage], "trainable_weights") for path in paths)
+    print("MEASURED", stage, np.quantile(np.abs(first - second), [0.99, 0.999]))
     return np.quantile(np.abs(first - second), 0.999) < 1e-4
 
 
@@ -136,9 +139,9 @@ def command(module, *flags, **options):
     return subprocess.run(arguments, capture_output=True, text=True, **options)
 
 
-def weights(path, stages=("ae1", "ldr", "ae2")):
-    run = RunFolder(path)
-    return np.concatenate([w.ravel() for stage in stages for w in run.network(stage).get_weights()])
+def weights(path, stages=("ae1", "ldr", "ae2"), kind="weights"):
+    networks = map(RunFolder(path).network, stages)
+    return np.concatenate([w.numpy().ravel() for found in networks for w in getattr(found, kind)])
 
 
 def contents(folder):

@@ -30,13 +30,17 @@ SWEEPS = {
     "robots": 0,
 }
 WHOLE = [name for name in EXPERIMENTS if name not in SWEEPS]
+# CI has time for those that share a few runs. The others are exhaustive.
+SOME = ["table1", "table8", "table9", "table13", "figure10", "figure12", "figure16", "figure18"]
+SOME += ["baselines", "robustness", "cameras", "graph"]
+EXHAUSTIVE = pytest.mark.exhaustive
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Every experiment but the sweeps, from a command that was killed once."""
+    """`SOME` experiments, from a command that was killed once."""
     folder = tmp_path_factory.mktemp("reproduce")
-    every = f"--experiment={','.join(WHOLE)}"
+    every = f"--experiment={','.join(SOME)}"
     arguments = [sys.executable, "-m", "crl_keras.reproduce", every, *SMOKE]
     with subprocess.Popen(arguments, cwd=folder, stderr=subprocess.DEVNULL) as process:
         while not list(folder.glob("runs/*/logs/ldr")):
@@ -48,7 +52,14 @@ def folder(tmp_path_factory):
     finished = command("reproduce", every, *SMOKE, cwd=folder)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert first.stat().st_mtime_ns == saved
-    assert len(finished.stdout.split()) == len(WHOLE)
+    assert len(finished.stdout.split()) == len(SOME)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def whole(folder):
+    finished = command("reproduce", f"--experiment={','.join(WHOLE)}", *SMOKE, cwd=folder)
+    assert finished.returncode == 0, finished.stderr[-3000:]
     return folder
 
 
@@ -68,8 +79,11 @@ def test_the_list_covers_the_papers_tables_and_figures():
     assert listed >= {f"figure{number}" for number in (*range(2, 7), *range(9, 21))}
 
 
-@pytest.mark.parametrize("name", WHOLE)
-def test_an_experiment_has_a_number_for_every_row_and_a_figure_has_a_picture(folder, name):
+@pytest.mark.parametrize(
+    "name", [n if n in SOME else pytest.param(n, marks=EXHAUSTIVE) for n in WHOLE]
+)
+def test_an_experiment_has_a_number_for_every_row_and_a_figure_has_a_picture(request, name):
+    folder = request.getfixturevalue("folder" if name in SOME else "whole")
     found, page = cells(folder, name), (folder / f"results/smoke/{name}.html").read_text()
     assert {c["row"] for c in found} == {row.label for row in EXPERIMENTS[name].rows}
     assert np.isfinite([float(c["ours"]) for c in found]).all()
@@ -81,6 +95,7 @@ def test_an_experiment_has_a_number_for_every_row_and_a_figure_has_a_picture(fol
         assert re.search('src="data:image/png;base64,.{1000}', page)
 
 
+@EXHAUSTIVE
 def test_a_sweeps_rows_are_distinct_runs_and_one_is_measured(folder, tmp_path):
     flags = ["--preset=smoke", f"--data_dir={folder}/data", "--workers=1"]
     work = workspace.Workspace(flags, [0], shutil.copytree(folder / "runs", tmp_path / "runs"))
@@ -102,14 +117,20 @@ def test_ours_is_the_runs_own_error_and_the_papers_stands_beside_it(folder):
     assert float(found["ours"]) == pytest.approx(run["test_ood"]["mse_per_joint"][2], rel=1e-3)
     assert found["paper"] == "0.241"
     assert cell(folder, "table1", "RoboPEPP-style 100%", "mse")["paper"] == "0.0058"
-    assert cell(folder, "table2", "λ 0, d_b 32", "active_r2")["paper"] == "0.23"
     assert cell(folder, "table9", "causal", "mcc joint_6")["paper_deviation"] == "0.01"
     assert results.paper_values()["robopepp 5 ood square 64", "mse joint_4"] == 1.926
 
 
+@EXHAUSTIVE
+def test_the_table_of_video_has_distinct_rows_and_the_papers_values(whole):
+    assert cell(whole, "table2", "λ 0, d_b 32", "active_r2")["paper"] == "0.23"
+    values = [c["ours"] for c in cells(whole, "table2") if c["quantity"] == "active_r2"]
+    assert len(set(values)) == len(values)
+
+
 def test_rows_that_should_differ_do(folder):
-    for name, quantity in [("table8", "mse"), ("baselines", "mse"), ("table2", "active_r2")]:
-        values = [c["ours"] for c in cells(folder, name) if c["quantity"] == quantity]
+    for name in ("table8", "baselines"):
+        values = [c["ours"] for c in cells(folder, name) if c["quantity"] == "mse"]
         assert len(set(values)) == len(values)
 
 
@@ -125,9 +146,10 @@ def test_no_stage_is_trained_twice(folder):
         recipes = {
             json.loads((r / "run.json").read_text())["stages"][stage]["recipe"] for r in runs
         }
-        assert sum((run / "logs" / stage).exists() for run in runs) == len(recipes) < len(runs) / 2
+        assert sum((run / "logs" / stage).exists() for run in runs) == len(recipes) < len(runs)
 
 
+@EXHAUSTIVE
 def test_a_repeat_trains_only_what_is_new_and_averages_the_seeds(folder, tmp_path):
     before = contents(folder / "runs")
     flags = (

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import ROOT, built, kill, spawn, wait_for
 
-from crl_keras.data import reading, shards
+from crl_keras.data import reading
 from crl_keras.errors import InputError
 from crl_keras.settings import DataSettings, flag_files
-from crl_keras.sources.simulator import cameras, catalogue, scene
+from crl_keras.sources.simulator import cameras, catalogue, rendering, scene
 
 SMALL = DataSettings(anchors=9, validation_anchors=2, test_poses=4)
 COLUMNS = ("views", "frame_index", "environment", "side", "joints")
@@ -54,7 +54,7 @@ def test_the_interventional_test_split_is_mixed_evenly(tmp_path):
 
 def test_any_number_of_workers_or_shards_gives_the_same_data(tmp_path, monkeypatch):
     one = built("panda_single_camera", SMALL, tmp_path / "one")
-    monkeypatch.setattr(shards, "RECORDS_A_SHARD", 2)
+    monkeypatch.setattr(rendering, "RECORDS_A_SHARD", 2)
     two = built("panda_single_camera", SMALL, tmp_path / "two", workers=2)
     assert len(list(two.folder.glob("*train.tfrecord*"))) == 5
     for split in one.records:
@@ -70,11 +70,12 @@ def test_panda_gym_can_draw_the_training_data_too(tmp_path):
 
 
 def test_every_change_of_settings_or_regime_changes_the_folder(monkeypatch, tmp_path):
-    (tmp_path / "ranges.csv").write_text("joint,low,high\nlbr_iiwa_joint_1,0,1")
+    (tmp_path / "ranges.csv").write_text("joint,low (rad),high (rad)\nlbr_iiwa_joint_1,0,1")
     changes = {
         "urdf": {"urdf": "xarm/xarm6_robot.urdf", "ranges": str(tmp_path / "ranges.csv")},
         "causal": {"anchors": 8, "validation_anchors": 3, "test_poses": 5, "strength": 0.5},
         "partial_block": {"block": "2,4", "renderer": "panda_gym", "data_seed": 1},
+        "babbling": {"logged_frames": 80},
         "embodied": {"episodes": 3, "validation_episodes": 3, "frames": 5, "off_target": 0.2},
     }
     fields = {field.name for field in dataclasses.fields(DataSettings)}

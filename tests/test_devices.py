@@ -1,5 +1,6 @@
 """Replicas, workers, micro-batches, XLA and bfloat16 all train what one plain device does."""
 
+import functools
 import itertools
 import os
 import re
@@ -59,12 +60,14 @@ def toys(tmp_path_factory):
 @pytest.fixture(scope="module")
 def alone(toys, tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
-    return {method: trained(toys[method], folder / method, *flags(method)).path for method in toys}
+    return functools.cache(
+        lambda method: trained(toys[method], folder / method, *flags(method)).path
+    )
 
 
 def assert_same_weights(found, expected):
     for stage in STAGES:
-        assert close(weights(found, [stage]), weights(expected, [stage])), stage
+        assert close((found, expected), stage), stage
 
 
 def test_every_method_is_covered():
@@ -81,11 +84,12 @@ def test_every_method_is_covered():
 def test_replicas_learn_what_one_does(method, replicas, toys, alone, tmp_path):
     spread = flags(method, "--strategy=mirrored", f"--replicas={replicas}")
     assert cluster.choose(options.resolve(spread).placement).replicas == replicas
-    assert_same_weights(trained(toys[method], tmp_path, *spread).path, alone[method])
+    assert_same_weights(trained(toys[method], tmp_path, *spread).path, alone(method))
 
 
-def test_two_workers_learn_what_one_does(toys, alone, tmp_path):
-    runs = [(str(toys[m].folder), m, [*flags(m), "--strategy=multi_worker"]) for m in METHODS]
+@pytest.mark.parametrize("methods", [["paper"], pytest.param(METHODS, marks=EXHAUSTIVE)])
+def test_two_workers_learn_what_one_does(methods, toys, alone, tmp_path):
+    runs = [(str(toys[m].folder), m, [*flags(m), "--strategy=multi_worker"]) for m in methods]
     script = f"""
 import pathlib, sys
 from crl_keras import runtime
@@ -105,12 +109,13 @@ for data, name, flags in {runs!r}:
     ]
     for status, output in [outcome(worker) for worker in workers]:
         assert status == 0, output[-3000:]
-    for method in METHODS:
-        assert_same_weights(tmp_path / "0" / method, alone[method])
+    for method in methods:
+        assert_same_weights(tmp_path / "0" / method, alone(method))
         np.testing.assert_array_equal(*(weights(tmp_path / n / method) for n in "01"))
 
 
-@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=EXHAUSTIVE)])
+@EXHAUSTIVE
+@pytest.mark.parametrize("victim", [1, 0])
 def test_workers_build_once_leave_writing_to_the_chief_and_survive_a_kill(
     victim, run_dir, tmp_path
 ):
@@ -138,7 +143,7 @@ def test_workers_build_once_leave_writing_to_the_chief_and_survive_a_kill(
         assert not re.search("Rendering|Training ae1", output)
     assert sorted(os.listdir(tmp_path)) == ["data", "run0"]
     assert "2 replicas on 2 worker" in RunFolder(tmp_path / "run0").record.hardware
-    assert close(weights(tmp_path / "run0", ["ae1"]), weights(run_dir, ["ae1"]))
+    assert close((tmp_path / "run0", run_dir), "ae1")
 
 
 @pytest.mark.exhaustive

@@ -306,7 +306,9 @@ def test_guided_learns_from_recordings_and_owes_that_to_the_guessed_moves(seed, 
     assert recovered("off", "--commanded_move_weight=0") < 0.7
 
 
-@pytest.mark.parametrize("name", ["franka_real", "rlds_bridge"])
+@pytest.mark.parametrize(
+    "name", ["franka_real", pytest.param("rlds_bridge", marks=pytest.mark.exhaustive)]
+)
 def test_real_recordings_train_and_are_found_not_identifiable(name, tmp_path):
     path = ROOT.parent / "shared/data" / name
     if not path.exists():

@@ -28,10 +28,12 @@ def test_no_notebook_is_left_out():
     assert {path.stem for path in (ROOT / "colab").glob("*.ipynb")} == set(NOTEBOOKS)
 
 
-@pytest.mark.parametrize(("name", "result"), NOTEBOOKS.items())
-def test_a_notebook_runs_and_shows_its_pictures(name, result, tmp_path):
+@pytest.mark.parametrize(
+    "name", [n if n == "fit" else pytest.param(n, marks=pytest.mark.exhaustive) for n in NOTEBOOKS]
+)
+def test_a_notebook_runs_and_shows_its_pictures(name, tmp_path):
     shown = [output["data"] for output in executed(name, tmp_path) if "data" in output]
-    assert (tmp_path / "crl-keras-work" / result).stat().st_size
+    assert (tmp_path / "crl-keras-work" / NOTEBOOKS[name]).stat().st_size
     assert any("srcdoc" in data.get("text/html", "") for data in shown) == (name != "fit")
     assert any("image/png" in data for data in shown) == (name != "paper_on_tpu")
 

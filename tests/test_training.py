@@ -87,7 +87,8 @@ def test_a_non_finite_loss_stops_the_run_and_a_lower_rate_can_follow(data_dir, r
 ACCELERATED = ["--xla=on", "--precision=bfloat16", "--ae2_micro_batch=2"]
 
 
-@pytest.mark.parametrize("more", [[], pytest.param(ACCELERATED, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("more", [[], ACCELERATED])
 def test_the_papers_networks_take_real_steps(more, tmp_path):
     flags = ["--regime=single_camera", "--preset=paper", "--anchors=1", "--validation_anchors=2"]
     flags += ["--test_poses=4", "--ae1_steps=1", "--ae1_batch_size=2", "--ae1_micro_batch=1"]

@@ -28,9 +28,9 @@ COVERAGE = 0.9
 _FOLDS = 5
 # A joint's estimate is of no use below this R^2.
 USEFUL = 0.5
-# The share of the labelled poses that lie inside their `Extent`, and the distance from which a
-# pose is marked. Between 1 and that, its intervals widen.
-_INSIDE, _OUTSIDE = 0.97, 1.8
+# The share of the labelled poses that lie inside their `Extent`. Then the distances from which a
+# pose's intervals widen, since labels are few near the edge, and from which it is marked.
+_INSIDE, _NEAR_EDGE, _OUTSIDE = 0.97, 0.75, 1.8
 _STEEPEST, _TINY, _SURE_OF_POWER = 1.5, 1e-9, 100
 
 
@@ -124,25 +124,30 @@ class Intervals:
 
 @dataclasses.dataclass(frozen=True)
 class Extent:
-    """The poses that were labelled, as an ellipsoid. A pose's distance is 1 at its edge."""
+    """The poses that were labelled, as an ellipsoid in the latent, where distance is 1 at its edge.
+
+    A curved calibration flattens past the labels, so its angles would hide how far out a pose is.
+    """
 
     centre: np.ndarray
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, estimated: np.ndarray, counted: np.ndarray) -> Extent:
-        """From (N, joints) angles, of which only the joints that are `counted` matter."""
-        centre, size = estimated.mean(axis=0), estimated.shape[1]
-        scale = np.diag(counted / (estimated.std(axis=0) + _TINY))
-        scaled = (estimated - centre) @ scale
+    def fit(cls, active: np.ndarray, estimated: np.ndarray, counted: np.ndarray) -> Extent:
+        """From coordinates and their (N, joints) angles. Only joints that are `counted` matter."""
+        centre, size = active.mean(axis=0, dtype=float), estimated.shape[1]
+        lines = np.linalg.lstsq(active - centre, estimated - estimated.mean(axis=0))[0]
+        scale = lines * counted / (((active - centre) @ lines).std(axis=0) + _TINY)
+        scaled = (active - centre) @ scale
         # A few poses would make any thin direction too thin.
         spread = scaled.T @ scaled / len(scaled) + (0.01 + size / len(scaled)) * np.eye(size)
         axes = scale @ np.linalg.cholesky(np.linalg.inv(spread))
-        edge = np.quantile(np.linalg.norm((estimated - centre) @ axes, axis=1), _INSIDE)
+        edge = np.quantile(np.linalg.norm((active - centre) @ axes, axis=1), _INSIDE)
         return cls(centre, axes / max(edge, 1))
 
-    def __call__(self, angles: Tensor, xp: Any = np) -> Tensor:
-        return xp.sqrt(xp.sum(xp.square(xp.matmul(angles - self.centre, self.axes)), axis=1))
+    def __call__(self, latent: Tensor, xp: Any = np) -> Tensor:
+        centred = latent[:, : len(self.centre)] - self.centre
+        return xp.sqrt(xp.sum(xp.square(xp.matmul(centred, self.axes)), axis=1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,7 +188,7 @@ class Calibrated:
         return dataclasses.replace(
             self,
             unrecovered=np.compress(~recovered, self.joints).tolist(),
-            extent=Extent.fit(self.angles(active), recovered),
+            extent=Extent.fit(active, self.angles(active), recovered),
         )
 
     def __call__(
@@ -193,9 +198,9 @@ class Calibrated:
         angles, marks = self.angles(found["latent"], xp), limits.exceeded(found, xp)
         wider = limits.doubt(found, xp)
         if self.extent:
-            distance = self.extent(angles, xp)
+            distance = self.extent(found["latent"], xp)
             wider, marks = (
-                wider * xp.square(xp.maximum(distance, 1.0)),
+                wider * xp.square(xp.maximum(distance / _NEAR_EDGE, 1.0)),
                 marks | (distance > _OUTSIDE),
             )
         reach = self.intervals(found["residual"], xp) * wider[:, None]
@@ -268,9 +273,9 @@ def load(run: RunFolder) -> Calibrated | None:
         found = Calibrated(
             joints, make(**angles), Intervals(**intervals), own_scale, unrecovered, ellipsoid
         )
-        latent = np.zeros((1, max(array.size for array in angles.values())))
+        latent = np.zeros((1, max(array.size for array in (angles | extent).values())))
         for example in (found.angles(latent), found.intervals(np.ones(1))):
-            far = ellipsoid(example) if ellipsoid else 0
+            far = ellipsoid(latent) if ellipsoid else 0
             if example.shape != (1, len(joints)) or not np.isfinite(example + far).all():
                 raise ValueError("it must give one finite angle and interval for each joint")
         return found
