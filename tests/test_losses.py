@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from crl_keras.method import losses
+from crl_keras.method import losses, speeds
 
 cases = given(seed=st.integers(0, 2**31), count=st.integers(1, 6), pairs=st.integers(1, 4))
 
@@ -67,3 +67,18 @@ def test_environment(seed, count, pairs):
     expected = -special.log_softmax(every, axis=1)[np.arange(count), labels].mean()
     found = losses.environment(logits, *np.array(classes, np.int32)[labels].T)
     assert float(found) == pytest.approx(expected, rel=1e-3, abs=1e-6)
+
+
+@given(seed=st.integers(0, 1000))
+def test_the_right_speeds_turn_a_sum_of_signs_into_the_true_move(seed):
+    random = np.random.default_rng(seed)
+    signs = np.tile([1.0, -1.0], 4).repeat(5)[:, None]
+    excess = random.uniform(-0.5, 0.5, 8)
+    steps = signs * (1 + excess - excess.mean()).repeat(5)[:, None]
+    told, true = (np.cumsum(np.r_[[[0]], each], axis=0) for each in (signs, steps))
+    holds = speeds.holds(told, np.zeros(len(told), int))
+    found = speeds.Speeds(holds, 0.3)
+    assert not np.any(found.correction(holds))
+    found.variable.assign(np.r_[0, excess])
+    np.testing.assert_allclose(told + np.asarray(found.correction(holds)), true, atol=1e-4)
+    np.testing.assert_allclose(found.surprise(), excess.var() / 0.3**2, rtol=1e-3)
