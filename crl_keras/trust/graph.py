@@ -39,7 +39,7 @@ class Edge:
 
 
 def _strengths(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> np.ndarray:
-    """(parents, children)."""
+    """(2, parents, children): each effect, and what is left of it once mixing is taken off."""
     count, classes = active.shape[1], 2 * contrast + side
     sums = np.transpose([np.bincount(classes, column, 2 * count) for column in active.T])
     means = sums / np.maximum(np.bincount(classes, minlength=2 * count), 1)[:, None]
@@ -54,7 +54,7 @@ def _strengths(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> np
         rows = centred[contrast == child]
         slopes[:, child] = rows.T @ rows[:, child] / (np.sum(rows**2, axis=0) + 1e-12)
     mixed = np.divide(slopes * own[:, None], own, out=np.zeros_like(slopes), where=own != 0)
-    return np.minimum(np.abs(direct), np.abs(direct + mixed)) * (1 - np.eye(count))
+    return np.minimum(np.abs(direct), np.abs([direct, direct + mixed])) * (1 - np.eye(count))
 
 
 def _acyclic(strengths: np.ndarray) -> np.ndarray:
@@ -70,11 +70,12 @@ def _acyclic(strengths: np.ndarray) -> np.ndarray:
 def paired(active: np.ndarray, contrast: np.ndarray, side: np.ndarray) -> list[Edge]:
     """From (N, K) coordinates, of which the i-th belongs to pair i, and each pose's labels."""
     columns = [column[contrast >= 0] for column in (active, contrast, side)]
-    strengths, random = _strengths(*columns), np.random.default_rng(0)
+    (strengths, unmixed), random = _strengths(*columns), np.random.default_rng(0)
     halves = (random.random(len(columns[0])) < 0.5 for _ in range(_RESAMPLES))
-    found = [_strengths(*(column[half] for column in columns)) for half in halves]
-    stability = np.mean([*map(_acyclic, found)], axis=0)
-    strengths *= strengths > _ERRORS * np.std(found, axis=0)
+    found = np.array([_strengths(*(column[half] for column in columns)) for half in halves])
+    # Taking mixing off weakens true edges too, so it decides which exist and not which way they go.
+    stability = np.mean([_acyclic(whole * (left >= _WEAKEST)) for whole, left in found], axis=0)
+    strengths *= unmixed >= np.maximum(_ERRORS * found[:, 1].std(axis=0), _WEAKEST)
     return [
         Edge(parent, child, float(strengths[parent, child]), float(stability[parent, child]))
         for parent, child in np.argwhere(
