@@ -46,4 +46,4 @@ def commands(folder: pathlib.Path, *lines: Sequence[str]) -> dict[str, float]:
 
 def keep(run: pathlib.Path, joints: Sequence[str], r2: Sequence[float]) -> None:
     """Leaves each joint's R^2 in its run, for verdicts.py."""
-    (run / "r2.json").write_text(json.dumps(dict(zip(joints, r2, strict=True))))
+    (run / "r2.json").write_text(json.dumps(dict(zip(joints, map(float, r2), strict=True))))

@@ -16,6 +16,8 @@ from crl_keras.method.pipeline import Batched, through_ae2
 from crl_keras.trust import familiarity, flattery, graph, verdicts
 
 _MATRIX_POSES = 2000
+# The jitter from which a coordinate is left out of the graph.
+_HARDLY_SEEN = 0.12
 
 
 def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[str, Any]:
@@ -45,7 +47,8 @@ def assess(ae2: AE2, tables: Mapping[str, Table], metadata: Metadata) -> dict[st
         findings["flattery"] = flattery.variance(train, held_out)
     if metadata.design.graph and not metadata.problems and len(found) == len(metadata.contrasts):
         # A failed coordinate's own shift is mere noise, against which any effect would look vast.
-        sound = np.array([verdict.verdict != "failed" for verdict in found])
+        # One that is hardly seen is guessed from the others, and would look like their child.
+        sound = np.array([v.verdict != "failed" and v.jitter < _HARDLY_SEEN for v in found])
         recover = getattr(graph, metadata.design.graph)
         edges = recover(train["active"] * sound, train["contrast"], train["side"])
         findings["graph"] = [dataclasses.asdict(e) for e in edges if sound[e.parent]]
