@@ -171,7 +171,8 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
 
 def _plot(folder: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: int) -> None:
     figure = Figure(figsize=(11, 5.4), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(1, 3.3))
+    grid = figure.add_gridspec(1, 2, width_ratios=(1, 3.3))
+    left, right = (figure.add_subfigure(grid[index]) for index in range(2))
     seconds, episode = np.arange(len(true)) / 10, recording.at(folder / f"test/{TEST[0]}")
     views = next(episode.timeline().frames([LAG + SHOWN]))
     for axes, camera, view in zip(left.subplots(2), episode.cameras, views, strict=True):

@@ -129,7 +129,6 @@ def close(paths, stage):
     """Trained alike but for rounding, which Adam magnifies in the few weights with no gradient."""
     # The other weights include eigenvectors, whose signs rounding decides.
     first, second = (weights(path, [stage], "trainable_weights") for path in paths)
-    print("MEASURED", stage, np.quantile(np.abs(first - second), [0.99, 0.999]))
     return np.quantile(np.abs(first - second), 0.999) < 1e-4
 
 

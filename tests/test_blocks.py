@@ -99,7 +99,6 @@ def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(
     dataset = toy(tmp_path / "data", 600, truth)
     found = recovered(dataset, tmp_path / "on", *flags)
     off = recovered(dataset, tmp_path / "off", *flags, *(f"--{term}_weight=0" for term in terms))
-    print("MEASURED", found, off)
     # Only the directions can tell which way is up.
     assert (found if method == "directed" else np.abs(found)).min() > 0.98
     assert np.abs(off).min() < 0.9
@@ -127,7 +126,6 @@ def test_episodes_that_drive_two_joints_are_told_apart_by_their_commands(seed, t
         recovered(dataset, tmp_path / "on", *flags),
         recovered(dataset, tmp_path / "off", *flags, "--commanded_move_weight=0"),
     )
-    print("MEASURED", found, off)
     assert found.min() > 0.98
     assert off.min() < 0.9
 
@@ -155,9 +153,9 @@ def test_unpaired_interventions_give_their_block_and_leave_the_rest(seed, tmp_pa
         return abs(metrics.correlation_matrix(estimator.encode(blob(PLACES)), PLACES)[0, 1])
 
     found, off = share("on"), share("off", "--environment_weight=0", "--log_ratio_weight=0")
-    print("MEASURED", found, off)
-    assert found > 0.93
-    assert off < 0.8
+    # An untrained coordinate can point the right way by luck, but it is not precise.
+    assert 1 - found**2 < 0.02
+    assert 1 - off**2 > 0.08
 
 
 @pytest.mark.parametrize("method", ["guided", "paper"])

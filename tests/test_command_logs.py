@@ -218,7 +218,6 @@ def test_directed_learns_each_joint_from_signs_and_owes_that_to_them(seed, logge
         return np.diagonal(metrics.correlation_matrix(latent, poses)).min(), estimator
 
     found, estimator = outcome("on")
-    print("MEASURED", found)
     assert found > 0.9
     assert estimator.joints == list(JOINTS)
     # Twelve held-out seconds are too few for trust. `test_trust.py` has a longer log.

@@ -51,12 +51,10 @@ FRESH = latents(1000, seed=1)
 def test_vectors_give_each_latent_and_the_graph_and_owe_that_to_the_environments(means, seed):
     z, labels = experiment(2500, means)
     found = crl_keras.fit(mixed(z), **labels, **QUICK, seed=seed)
-    print("MEASURED", found.score(mixed(FRESH), FRESH))
     assert found.score(mixed(FRESH), FRESH)["mcc"] > 0.96
     assert found.graph == [(0, 1)]
     assert "failed" not in found.verdicts
     off = crl_keras.fit(mixed(z), **labels, **QUICK, seed=seed, environment_weight=0)
-    print("MEASURED", off.score(mixed(FRESH), FRESH))
     assert off.score(mixed(FRESH), FRESH)["mcc"] < 0.88
 
 

@@ -120,7 +120,6 @@ def test_tiles_hold_up_under_other_light_and_noise(dataset, fault):
     assert np.mean(found > 0) == pytest.approx(np.mean(clean > 0), rel=0.15)
     # Uneven light is taken out of the background, and left on the arm.
     tolerance = 0.15 if fault.vignette else 0.03
-    print("MEASURED", found[found > 0].mean() / clean[clean > 0].mean())
     assert found[found > 0].mean() == pytest.approx(clean[clean > 0].mean(), rel=tolerance)
     before, after = (ae1.prepare(images)["mismatch"].numpy() for images in (views[:20], changed))
     assert (after - before).max() < 0.05

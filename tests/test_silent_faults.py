@@ -109,7 +109,6 @@ def test_poses_outside_the_calibrated_range_are_marked(run, seen, tmp_path):
     calibrated(run, film(tmp_path / "t", TOUR / 4), table(tmp_path / "t.csv", TOUR / 4))
     found = crl_keras.load(run).estimate(seen)
     assert found.unfamiliar[np.abs(TEST).max(axis=1) > 0.9].mean() > 0.6
-    print("MEASURED", unmarked_misses(found) / np.mean(~found.unfamiliar))
     assert unmarked_misses(found) < 0.1
 
 

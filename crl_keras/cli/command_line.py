@@ -50,7 +50,7 @@ def _help(values: flags.FlagValues, groups: Mapping[str, str]) -> Iterator[str]:
         for name in names:
             default = values[name].default_as_str if name in {*flag_files.LAYERS, "seed"} else ""
             line = f"  --{name}: {values[name].help} {default and f'Default: {default}.'}"
-            yield textwrap.fill(line, 100, subsequent_indent=" " * 6)
+            yield textwrap.fill(line, 100, subsequent_indent=" " * 6, break_long_words=False)
     if not whole:
         yield f"\n--helpfull lists {len(rest)} more."
 
