@@ -89,7 +89,7 @@ UNMIXED = (
     ("method", "terms"),
     [
         ("guided", ("displacement", "straightness", "stillness", "axis")),
-        ("directed", ("commanded_move",)),
+        pytest.param("directed", ("commanded_move",), marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_method_learns_from_video_and_owes_that_to_its_motion_terms(

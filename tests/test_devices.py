@@ -190,7 +190,10 @@ def off_by(toys):
 
 @pytest.mark.parametrize(
     ("method", "more"),
-    [("grouped", []), ("directed", ["--strategy=mirrored", "--replicas=2"])],
+    [
+        ("grouped", []),
+        pytest.param("directed", ["--strategy=mirrored", "--replicas=2"], marks=EXHAUSTIVE),
+    ],
 )
 def test_micro_batches_give_the_exact_gradient_of_a_squared_mean(method, more, off_by):
     assert max(off_by(method, *more, micro_batch=6).values()) < EXACT
@@ -209,6 +212,7 @@ def test_they_would_not_without_the_first_pass(off_by, monkeypatch):
     assert min(found["ae1"], found["ae2"]) > EXACT > found["ldr"]
 
 
+@EXHAUSTIVE
 def test_bfloat16_is_close_and_not_the_same(off_by):
     found = off_by("directed", "--precision=bfloat16", "--xla=on")
     assert 1e-4 < min(found.values()) <= max(found.values()) < 0.15
@@ -230,6 +234,7 @@ def test_auto_stays_local_and_a_missing_device_is_named(monkeypatch):
         cluster.choose(Placement(strategy="mirrored", replicas=5))
 
 
+@EXHAUSTIVE
 def test_the_hardware_check_fails_on_a_wrong_gradient(monkeypatch, capsys):
     weights = steps.Step._weights
     monkeypatch.setattr(

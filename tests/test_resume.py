@@ -104,6 +104,7 @@ def test_kills_a_rival_a_damaged_checkpoint_and_sigterm(data_dir, run_dir, tmp_p
     assert_ends_as_if_unbroken(path, run_dir)
 
 
+@pytest.mark.exhaustive
 def test_a_write_that_finds_no_room_is_named_and_loses_nothing(run_dir, tmp_path):
     """A limit on the size of files fails a write half way, as a full disk does."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
