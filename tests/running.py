@@ -127,8 +127,8 @@ def loopback_cluster():
 
 def close(paths, stage):
     """Trained alike but for rounding, which Adam magnifies in the few weights with no gradient."""
-    # The other weights include eigenvectors, whose signs rounding decides.
-    first, second = (weights(path, [stage], "trainable_weights") for path in paths)
+    # Oddness holds eigenvectors, whose signs rounding decides.
+    first, second = (weights(path, [stage], ["oddness/directions"]) for path in paths)
     return np.quantile(np.abs(first - second), 0.999) < 1e-4
 
 
@@ -138,9 +138,10 @@ def command(module, *flags, **options):
     return subprocess.run(arguments, capture_output=True, text=True, **options)
 
 
-def weights(path, stages=("ae1", "ldr", "ae2"), kind="weights"):
+def weights(path, stages=("ae1", "ldr", "ae2"), without=()):
     networks = map(RunFolder(path).network, stages)
-    return np.concatenate([w.numpy().ravel() for found in networks for w in getattr(found, kind)])
+    kept = (w for found in networks for w in found.weights if not w.path.endswith(tuple(without)))
+    return np.concatenate([w.numpy().ravel() for w in kept])
 
 
 def contents(folder):

@@ -140,13 +140,18 @@ def test_a_moved_or_broken_camera_is_marked_and_other_light_is_not(folder):
     assert float(cell(folder, "robustness", "brightness x0.8", "unfamiliar")["ours"]) < 0.2
 
 
-def test_no_stage_is_trained_twice(folder):
+@pytest.mark.parametrize(
+    ("scope", "sharing"), [("folder", 1), pytest.param("whole", 2, marks=EXHAUSTIVE)]
+)
+def test_no_stage_is_trained_twice(request, scope, sharing):
+    folder = request.getfixturevalue(scope)
     runs = [path.parent for path in folder.glob("runs/*/run.json")]
     for stage in ("ae1", "ldr"):
         recipes = {
             json.loads((r / "run.json").read_text())["stages"][stage]["recipe"] for r in runs
         }
-        assert sum((run / "logs" / stage).exists() for run in runs) == len(recipes) < len(runs)
+        assert sum((run / "logs" / stage).exists() for run in runs) == len(recipes)
+        assert len(recipes) < len(runs) / sharing
 
 
 @EXHAUSTIVE

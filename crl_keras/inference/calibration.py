@@ -136,13 +136,14 @@ class Extent:
     def fit(cls, active: np.ndarray, estimated: np.ndarray, counted: np.ndarray) -> Extent:
         """From coordinates and their (N, joints) angles. Only joints that are `counted` matter."""
         centre, size = active.mean(axis=0, dtype=float), estimated.shape[1]
-        lines = np.linalg.lstsq(active - centre, estimated - estimated.mean(axis=0))[0]
-        scale = lines * counted / (((active - centre) @ lines).std(axis=0) + _TINY)
-        scaled = (active - centre) @ scale
+        centred = active - centre
+        lines = np.linalg.lstsq(centred, estimated - estimated.mean(axis=0))[0]
+        scale = lines * counted / ((centred @ lines).std(axis=0) + _TINY)
+        scaled = centred @ scale
         # A few poses would make any thin direction too thin.
         spread = scaled.T @ scaled / len(scaled) + (0.01 + size / len(scaled)) * np.eye(size)
         axes = scale @ np.linalg.cholesky(np.linalg.inv(spread))
-        edge = np.quantile(np.linalg.norm((active - centre) @ axes, axis=1), _INSIDE)
+        edge = np.quantile(np.linalg.norm(centred @ axes, axis=1), _INSIDE)
         return cls(centre, axes / max(edge, 1))
 
     def __call__(self, latent: Tensor, xp: Any = np) -> Tensor:
