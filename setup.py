@@ -30,17 +30,20 @@ setuptools.setup(
     # together on Python 3.13 (docs/hardware.md).
     install_requires=[
         "absl-py>=2.5",
+        "ai-edge-litert>=2.5",
         "av>=19.2",
         "etils>=1.15",
         "filelock>=4.7",
         "huggingface-hub>=1.33",  # Colab's other packages need it.
         "importlib_resources>=7.1",  # TFDS needs it, and does not say so.
+        "isal>=1.9",
         "jinja2>=3.1.6",
         "joblib>=1.6",
         "keras>=3.16",
         "matplotlib>=3.10",  # A Colab kernel has it loaded, as it has NumPy and Pillow.
         "numba>=0.68",
         "numpy>=2.1.3",  # Colab
+        "opencv-python-headless>=5.1",
         "pillow>=13.0",  # Colab
         "protobuf>=6.31.1",  # TFDS does not import with less.
         "pyarrow>=26",
@@ -60,7 +63,6 @@ setuptools.setup(
         "test": [
             *SIMULATOR,
             *BEAM,
-            "ai-edge-litert>=2.5",
             "build>=1.6",
             "hypothesis>=6.179",
             "import-linter>=2.18",

@@ -11,6 +11,7 @@ from crl_keras.settings import VERSION, Settings
 
 if TYPE_CHECKING:
     from crl_keras.inference.estimator import Estimator
+    from crl_keras.inference.tracker import Tracker
 
 __version__ = VERSION
 
@@ -20,11 +21,20 @@ def load(
 ) -> Estimator:
     """Opens a finished run. No code from the folder is run, so name any `custom_objects`."""
     # Imported here so that `--help` and the render workers start without TensorFlow.
+    from crl_keras.inference import compiled
     from crl_keras.inference.estimator import Estimator
     from crl_keras.runs.run_folder import RunFolder
 
     run = RunFolder(model_dir)
-    return Estimator(run, pipeline=run.pipeline(custom_objects))
+    return Estimator(run, True, run.pipeline(custom_objects), compiled.stored(run))
+
+
+def track(model_dir: str | os.PathLike[str], filtered: bool = True) -> Tracker:
+    """Opens a calibrated run for live use, without TensorFlow (docs/live.md)."""
+    from crl_keras.inference.tracker import Tracker
+    from crl_keras.runs.run_folder import RunFolder
+
+    return Tracker(RunFolder(model_dir), filtered)
 
 
 def fit(
@@ -65,3 +75,32 @@ def fit(
 
     own = {} if encoder is None else {"architecture": "plain"}
     return job.fit(data, encoder, terms, settings or job.settings_for(data.metadata, own | flags))
+
+
+def record(
+    plan: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    send: Callable[[Any], object],
+    cameras: Mapping[str, str | Callable[[], Any]],
+    *,
+    commands: str,
+    start: Sequence[float],
+    options: Mapping[str, str] | None = None,
+) -> None:
+    """Plays a plan on your robot, and films it for `ingest --commands=velocity` (docs/live.md).
+
+    However it ends, it tells the arm to stop, and keeps what it has filmed.
+
+    Args:
+        plan: The folder that the command `plan` wrote.
+        output: A new folder.
+        send: Passes a (joints,) array to the arm, and returns at once.
+        cameras: For each name a device, pipe or stream, or a function that returns an RGB frame.
+        commands: What `send` takes: "position" in radians, or "velocity" in radians a second.
+        start: Roughly where the arm is now, in radians. It goes slowly from there to the plan.
+        options: FFmpeg's options for the cameras, such as `{"video_size": "640x480"}`.
+    """
+    from crl_keras.sources.recordings import recorder
+
+    folders = os.fspath(plan), os.fspath(output)
+    recorder.record(*folders, send, cameras, commands, start, options or {})

@@ -180,7 +180,9 @@ def test_names_are_written_as_text_and_read_back_as_they_were(tmp_path):
     (tmp_path / "r.csv").write_text('Joint;Low (deg);High (deg)\n=SUM(A1);-90;90\n"a;b";0;1,5')
     ranges = planning.read_ranges(tmp_path / "r.csv")
     np.testing.assert_allclose([ends for _, *ends in ranges], np.radians([[-90, 90], [0, 1.5]]))
-    planning.write_moves(tmp_path / "e.csv", ranges, planning.Planner(ranges, 0).moves(20))
+    planning.write_moves(
+        tmp_path / "e.csv", ranges, planning.Planner(ranges, 0, lambda _: False).moves(20)
+    )
     assert ",=" not in (tmp_path / "e.csv").read_text()
     sheet = spreadsheet.read(tmp_path / "e.csv", "episode", "environment")
     assert sheet.text("environment") == ["=SUM(A1)", "a;b"] * 20

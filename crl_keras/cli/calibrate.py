@@ -25,7 +25,7 @@ from absl import flags
 from crl_keras import files
 from crl_keras.cli import command_line
 from crl_keras.data import images
-from crl_keras.data.schema import Columns
+from crl_keras.data.schema import Columns, joined
 from crl_keras.errors import InputError
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.runtime import threads
@@ -81,9 +81,12 @@ def _measured(estimator: Estimator, timeline: Timeline, frames: np.ndarray) -> C
     """What the estimator makes of those frames."""
     from crl_keras.sources.recordings import streaming
 
-    with streaming.views(timeline, frames, estimator.run.record.metadata) as views:
-        batches = list(threads.mapped(estimator.measure, views))
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    metadata = estimator.run.record.metadata
+    steadiers = estimator.steadiers(metadata.recorded)
+    with streaming.views(timeline, frames, metadata, steadiers) as views:
+        found = joined(threads.mapped(estimator.measure, views))
+    command_line.say_moves([source.name for source in timeline.sources], steadiers)
+    return found
 
 
 def _suggest(run: RunFolder, values: flags.FlagValues) -> None:
@@ -94,8 +97,7 @@ def _suggest(run: RunFolder, values: flags.FlagValues) -> None:
     total = sum(map(len, timelines))
     frames = [t.paired()[:: -(-total // _CANDIDATES)] for t in timelines]
     estimator = command_line.estimator(run, calibrated=False)
-    parts = [_measured(estimator, *each) for each in zip(timelines, frames, strict=True)]
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    found = joined(_measured(estimator, *each) for each in zip(timelines, frames, strict=True))
     usable = np.flatnonzero(~found["unfamiliar"])
     if len(usable) < values.count:
         raise InputError(

@@ -16,6 +16,7 @@ from crl_keras.runtime import interruption
 from crl_keras.settings import flag_files
 
 if TYPE_CHECKING:
+    from crl_keras.data.steadying import Steadier
     from crl_keras.inference.estimator import Estimator
     from crl_keras.runs.run_folder import RunFolder
 
@@ -82,8 +83,18 @@ def run(
 
 
 def estimator(folder: RunFolder, calibrated: bool = True) -> Estimator:
-    """Starts TensorFlow as the run needs it."""
-    runtime.start(folder.record.flags)
+    """One that runs in LiteRT."""
+    from crl_keras.inference import compiled
     from crl_keras.inference.estimator import Estimator
 
-    return Estimator(folder, calibrated)
+    runtime.keep_memory()
+    return Estimator(folder, calibrated, compiled=compiled.ensure(folder))
+
+
+def say_moves(cameras: Sequence[str], steadiers: Sequence[Steadier]) -> None:
+    for camera, steadier in zip(cameras, steadiers, strict=True):
+        if steadier.knocks:
+            often = f" It moved {steadier.knocks} times in all." * (steadier.knocks > 1)
+            where = f"has moved by {steadier.move}, which was undone"
+            where = where if steadier.undoing else "is back where it stood in training"
+            print(f"Camera {camera} {where}.{often}", file=sys.stderr)

@@ -4,6 +4,7 @@
 
 It takes uint8 `images` (poses, cameras, H, W, channels), as the cameras recorded them. It gives
 `latent` and `unfamiliar` and, if the run is calibrated, `angles`, `low`, `high` and `recovered`.
+If a camera has moved since training, give a recent recording as --input, and the model undoes that.
 """
 
 from __future__ import annotations
@@ -11,14 +12,22 @@ from __future__ import annotations
 import pathlib
 import zipfile
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from absl import flags
 
-from crl_keras import files
+from crl_keras import files, runtime
 from crl_keras.cli import command_line
+from crl_keras.data.schema import joined
+from crl_keras.errors import InputError
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.settings import flag_files
 
+if TYPE_CHECKING:
+    from crl_keras.data.steadying import Steadier
+    from crl_keras.inference.estimator import Estimator
+
+_LAST_FRAMES = 30
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 _SAVED_MODEL_FILES |= {"variables/variables.index", "variables/variables.data-00000-of-00001"}
 
@@ -31,6 +40,9 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_string("output", "", "The folder, or the .tflite file, to write.", values)
     doc = "1 for grey input, 3 for RGB. Default: as recorded."
     flags.DEFINE_enum("channels", None, ("1", "3"), doc, values)
+    doc = "A recording that shows where the cameras stand now, if they have moved."
+    flags.DEFINE_string("input", "", doc, values)
+    flags.DEFINE_string("episode", "", "If --input holds many: which.", values)
     return values
 
 
@@ -45,6 +57,24 @@ def _is_litert(path: pathlib.Path) -> bool:
     return model[4:8] == b"TFL3" and b"unfamiliar" in model and not zipfile.is_zipfile(path)
 
 
+def _steadied(estimator: Estimator, values: flags.FlagValues) -> list[Steadier]:
+    """Where the cameras stand at the end of --input."""
+    from crl_keras.sources.recordings import layouts
+
+    metadata = estimator.run.record.metadata
+    recording = layouts.open_recording(files.fetch(values.input), values.episode)
+    timeline = recording.select(metadata.cameras).timeline()
+    steadiers = estimator.steadiers(metadata.recorded)
+    batches = timeline.views(timeline.paired()[-_LAST_FRAMES:], steadiers, metadata.image_size)
+    if joined(map(estimator.measure, batches))["unreadable"].mean() > 0.5:
+        raise InputError(
+            f"Most frames of {values.input} are unfamiliar even when registered. Has a camera "
+            "moved too far, or to another viewpoint?"
+        )
+    command_line.say_moves(metadata.cameras, steadiers)
+    return steadiers
+
+
 def main(arguments: Sequence[str]) -> None:
     values = flag_files.parse(_flags(), arguments)
     command_line.require(values, "model_dir", "output")
@@ -52,11 +82,17 @@ def main(arguments: Sequence[str]) -> None:
     ours = _is_litert if values.format == "litert" else _is_saved_model
     output = files.output(values.output, "output", ours)
 
-    estimator = command_line.estimator(run)
-    from crl_keras.inference import exporting
+    if values.episode:
+        command_line.require(values, "input")
 
+    runtime.start(run.record.flags)
+    from crl_keras.inference import exporting
+    from crl_keras.inference.estimator import Estimator
+
+    estimator, write = Estimator(run), getattr(exporting, values.format)
+    steadiers = _steadied(estimator, values) if values.input else []
     with files.replacing(output) as scratch:
-        specs = getattr(exporting, values.format)(estimator, int(values.channels or 0), scratch)
+        specs = write(estimator, int(values.channels or 0), scratch, steadiers)
     print(f"Wrote {output}.")
     for spec in specs:
         print(f"Input {spec.name}: uint8 {tuple(spec.shape)}")

@@ -6,13 +6,15 @@ ranges.csv has the columns joint, low and high. The plan is ten minutes in which
 once. Each episode's folder gets poses.csv, to play on the arm, and commands.csv, for `ingest`.
 --motion=staged plans moves of one joint at a time instead, in episodes.csv. tour.csv has the poses
 of a recording for `calibrate`.
-The plan knows nothing of obstacles: keep the ranges clear of them.
+With --urdf, the plan keeps the arm clear of the table and of itself. It knows of no other obstacle.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
+import numpy as np
 from absl import flags
 
 from crl_keras import files
@@ -22,6 +24,8 @@ from crl_keras.settings import flag_files
 from crl_keras.sources.recordings import planning, units
 
 _TOUR_STOPS = 21
+# Radians between the poses at which a move is checked for collisions.
+_CHECKED = 0.02
 
 
 def shared_flags() -> flags.FlagValues:
@@ -31,6 +35,7 @@ def shared_flags() -> flags.FlagValues:
     flags.DEFINE_enum(
         "unit", None, units.CHOICES, "That of the ranges, unless they name it.", values
     )
+    flags.DEFINE_string("urdf", "", "The robot: a file, or one that PyBullet ships.", values)
     flags.DEFINE_string("output", "", "A new folder.", values)
     doc = "All joints at once (the default), or one at a time."
     flags.DEFINE_enum("motion", None, ("continuous", "staged"), doc, values)
@@ -53,11 +58,37 @@ def is_staged(values: flags.FlagValues) -> bool:
     return bool(staged)
 
 
+def _flags() -> flags.FlagValues:
+    values = shared_flags()
+    doc = "With --urdf, the table's height above the robot's base, in metres. Default: 0."
+    flags.DEFINE_float("table", 0, doc, -5, 5, values)
+    return values
+
+
+def _robot(values: flags.FlagValues) -> tuple[planning.Ranges, planning.Collides]:
+    if not values.urdf:
+        if values["table"].present:
+            raise InputError("--table has no effect without --urdf.")
+        command_line.require(values, "ranges")
+        return planning.read_ranges(files.fetch(values.ranges), values.unit), lambda pose: False
+    from crl_keras.sources.simulator import robots, scene
+
+    robot = robots.read(values.urdf, values.ranges, values.unit)
+    world = scene.Scene((), robot.joints, robot.urdf)
+    for (name, low, high), (lowest, highest) in zip(robot.ranges, world.limits(), strict=True):
+        if lowest < highest and (low < lowest - 1e-3 or high > highest + 1e-3):
+            raise InputError(
+                f"{name} is to go from {low:.3f} to {high:.3f} rad, and its limits in the URDF are "
+                f"{lowest:.3f} and {highest:.3f}."
+            )
+    return robot.ranges, world.obstacles(np.array([e for _, *e in robot.ranges]), values.table)
+
+
 def main(arguments: Sequence[str]) -> None:
-    values = flag_files.parse(shared_flags(), arguments)
-    command_line.require(values, "ranges", "output")
-    ranges = planning.read_ranges(files.fetch(values.ranges), values.unit)
-    output, planner = files.output(values.output, "output"), planning.Planner(ranges, values.seed)
+    values = flag_files.parse(_flags(), arguments)
+    command_line.require(values, "output")
+    output, (ranges, collides) = files.output(values.output, "output"), _robot(values)
+    planner = planning.Planner(ranges, values.seed, collides, _CHECKED * bool(values.urdf))
     with files.replacing(output) as scratch:
         scratch.mkdir()
         if is_staged(values):
@@ -67,7 +98,8 @@ def main(arguments: Sequence[str]) -> None:
             from crl_keras.sources.recordings import free_motion
 
             options = flag_files.gather(values, free_motion.Options)
-            for episode in free_motion.episodes(ranges, options):
+            (scratch / free_motion.SETTINGS).write_text(json.dumps({"rate": values.rate}))
+            for episode in free_motion.episodes(ranges, options, collides):
                 episode.write(scratch, ranges)
                 file = scratch / episode.name / free_motion.POSES
                 planning.write_poses(file, "frame", ranges, episode.poses[:-1])
@@ -83,4 +115,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def start() -> None:
-    command_line.run(main, __doc__, shared_flags())
+    command_line.run(main, __doc__, _flags())

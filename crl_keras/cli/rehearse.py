@@ -3,7 +3,7 @@
     python -m crl_keras.rehearse --output=rehearsal [--urdf=kuka_iiwa/model.urdf]
 
 The folder gets episodes/ for `ingest`, and the recordings calibration/ and test/, each with a CSV
-of its true angles.
+of its true angles. The robot is the Panda, unless --urdf names another.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from crl_keras.settings import flag_files
 
 def _flags() -> flags.FlagValues:
     values = plan.shared_flags()
-    flags.DEFINE_string("urdf", "", "A file, or one that PyBullet ships. Default: Panda.", values)
     doc = "Objects and lighting change from one episode to the next."
     flags.DEFINE_bool("clutter", False, doc, values)
     doc = "Frames of the recording `calibration`. `test` has twice as many. Default: 200."

@@ -34,7 +34,7 @@ def main(arguments: Sequence[str]) -> None:
     runtime.start(settings.flags)
     from crl_keras.jobs import job, results
 
-    print(results.summary(job.run(settings, path), path))
+    print(results.summary(job.run(settings, path, compile_it=True), path))
 
 
 def start() -> None:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crl_keras.data.schema import Crop, Metadata
 from crl_keras.errors import InputError
 
+if TYPE_CHECKING:
+    from crl_keras.data.steadying import Steadier
+
 GREY_WEIGHTS = (0.299, 0.587, 0.114)
 # Grey levels by which a pixel must change for noise and compression not to explain it.
 CHANGE = 16
+# The size of the batch of a caller's images that each thread takes.
+_BATCH_VALUES = 2**21
 
 
 def to_grey(colour: np.ndarray) -> np.ndarray:
@@ -94,6 +101,7 @@ class Vectors:
 
     def __init__(self, x: object, metadata: Metadata) -> None:
         self._views = as_views(x)
+        self.crops: list[Crop] = []
         if self._views.shape[1:] != metadata.image_shape:
             raise InputError(
                 f"x must have shape (N, {metadata.image_size[0]}); got {np.asarray(x).shape}."
@@ -102,14 +110,15 @@ class Vectors:
     def __len__(self) -> int:
         return len(self._views)
 
-    def views(self, start: int, end: int) -> np.ndarray:
-        return self._views[start:end] if len(self) else np.zeros((1, *self._views.shape[1:]), "f")
+    def batches(self, cameras: Sequence[Steadier]) -> Iterator[np.ndarray]:
+        yield self._views if len(self) else np.zeros((1, *self._views.shape[1:]), "f")
 
 
 class Given:
     """A caller's images, once they are known to suit a model.
 
     They have the shape at which the cameras recorded, or else are the model's own cropped views.
+    `crops` has what is still to be cut from each camera's.
     """
 
     def __init__(self, images: object, metadata: Metadata) -> None:
@@ -142,7 +151,7 @@ class Given:
         fault = InputError(f"Images must have shape {wanted}; got {got}.")
         if len(self._cameras) != count or len({array.shape[:1] for array in self._cameras}) > 1:
             raise fault
-        self._crops = []
+        self.crops = []
         for array, crop in zip(self._cameras, recorded, strict=True):
             if array.ndim != 4 or array.shape[3] not in {1, 3}:
                 raise fault
@@ -154,22 +163,19 @@ class Given:
                 raise fault
             if array.shape[3] < min(crop.channels, self._channels):
                 raise InputError("This model was trained in colour, so its images must be RGB.")
-            self._crops.append(crop)
+            self.crops.append(crop)
 
     def __len__(self) -> int:
         return len(self._cameras[0])
 
-    def views(self, start: int, end: int) -> np.ndarray:
-        """Those poses as the networks take them. With none, a blank one gives results a shape."""
-        count, shape = max(min(end, len(self)) - start, 1), (*self._size, self._channels)
-        views = np.zeros((count, len(self._crops), *shape), np.uint8)
-        for camera, (array, crop) in enumerate(zip(self._cameras, self._crops, strict=True)):
-            if array.shape[1:] == shape and crop.is_whole:
-                views[: len(array[start:end]), camera] = array[start:end]
-                continue
-            # Imported here so that views of the right shape do not wait for Numba.
-            from crl_keras.data import framing
-
-            for frame, view in zip(array[start:end], views[:, camera], strict=False):
-                framing.apply(frame, crop, view)
-        return views
+    def batches(self, cameras: Sequence[Steadier]) -> Iterator[np.ndarray]:
+        """The poses as the networks take them. With none, a blank one gives results a shape."""
+        shape = (len(self.crops), *self._size, self._channels)
+        size = math.ceil(_BATCH_VALUES / math.prod(shape))
+        for start in range(0, len(self), size):
+            views = np.empty((min(size, len(self) - start), *shape), np.uint8)
+            for index, camera in enumerate(cameras):
+                camera.fill(self._cameras[index][start : start + size], views[:, index])
+            yield views
+        if not len(self):
+            yield np.zeros((1, *shape), np.uint8)

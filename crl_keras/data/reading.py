@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Generator, Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from crl_keras import files
@@ -75,8 +74,7 @@ class Dataset:
 
     def read(self, split: str, columns: Sequence[str]) -> Columns:
         """Whole columns of a split."""
-        batches = list(self.frames(split, columns))
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in columns}
+        return schema.joined(self.frames(split, columns))
 
     def is_at(self, identity: str) -> bool:
         """Whether it calls itself by every part of that `name/config/version`."""

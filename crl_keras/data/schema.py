@@ -8,9 +8,10 @@ in `features`.
 from __future__ import annotations
 
 import dataclasses
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
+
+from isal import isal_zlib
 
 from crl_keras.errors import InputError
 from crl_keras.settings import designs
@@ -149,11 +150,14 @@ class Metadata:
     @property
     def recorded(self) -> tuple[Crop, ...]:
         """The `crops`, or for the simulator's cameras the whole picture."""
+        self.require_cameras()
+        return self.crops or (Crop.whole(*self.image_size),) * len(self.cameras)
+
+    def require_cameras(self) -> None:
         if self.vectors:
             raise InputError(
                 "This run takes vectors and no cameras. Use it through `crl_keras.load`."
             )
-        return self.crops or (Crop.whole(*self.image_size),) * len(self.cameras)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -184,10 +188,18 @@ class Data(Protocol):
     def read(self, split: str, columns: Sequence[str]) -> Columns: ...
 
 
-def compress(views: np.ndarray, level: int = 3) -> bytes:
+def joined(batches: Iterable[Columns]) -> Columns:
+    """The rows of one batch after another."""
+    import numpy as np
+
+    every = list(batches)
+    return {name: np.concatenate([batch[name] for batch in every]) for name in every[0]}
+
+
+def compress(views: np.ndarray) -> bytes:
     """A record's `views` as they are stored.
 
-    TFDS would compress them in the one writing process, at a level that takes half as long as
-    rendering them. This lets each worker do it, three times as fast.
+    TFDS would compress them in the one writing process. This lets each worker do it, with a library
+    that writes zlib's format several times as fast.
     """
-    return zlib.compress(views.tobytes(), level)
+    return isal_zlib.compress(views.tobytes(), 1)

@@ -45,7 +45,7 @@ def _outputs(pipeline: Pipeline, dataset: reading.Dataset) -> dict[str, Columns]
                 if keep.any():
                     batch = stages({"views": frames["views"][keep]})
                     batches.append({**batch, "joints": frames["joints"][keep]})
-            columns = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
+            columns = schema.joined(batches)
             columns["angles"] = columns["joints"][:, dataset.metadata.block_columns]
             outputs[split] = columns
             bar.update()

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import shutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crl_keras import files
 from crl_keras.data import commands
 from crl_keras.data import images as image_arrays
-from crl_keras.data.schema import Columns
+from crl_keras.data.registration import Move, Scenery
+from crl_keras.data.schema import Columns, Crop, joined
+from crl_keras.data.steadying import Steadier
 from crl_keras.errors import InputError, UnfamiliarFramesWarning, UnrecoveredJointWarning
 from crl_keras.inference import calibration as calibrations
-from crl_keras.inference import few_labels
-from crl_keras.method.pipeline import Pipeline
+from crl_keras.inference import compiled as compiling
+from crl_keras.inference import filtering
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.runtime import threads
 from crl_keras.trust.familiarity import Limits
 from crl_keras.trust.streaks import Streaks
+
+if TYPE_CHECKING:
+    from crl_keras.method.pipeline import Pipeline
 
 # uint8 (N, cameras, H, W, 1 or 3), or (N, H, W, 1 or 3) for each camera by name.
 Images = np.ndarray | Mapping[str, np.ndarray]
@@ -42,6 +49,10 @@ class Estimate:
     high: np.ndarray
     recovered: np.ndarray
     unfamiliar: np.ndarray
+
+    @classmethod
+    def of(cls, columns: Columns) -> Estimate:
+        return cls(**{field.name: columns[field.name] for field in dataclasses.fields(cls)})
 
 
 def limits(run: RunFolder) -> Limits:
@@ -65,9 +76,9 @@ class Estimator:
     """What `crl_keras.load` and `crl_keras.fit` return.
 
     Its methods take images of the size that the cameras recorded, and crop them as `ingest` did.
+    They undo any small move of a camera. They run in LiteRT if the run is `compiled`.
 
     Attributes:
-        pipeline: The Keras models `ae1`, `ldr` and `ae2`.
         cameras: The views that an image array must hold, in order.
         joints: The name of each column of `predict`.
         active_block: The latent's active coordinates. Under Eq. 9, entry i belongs to the i-th
@@ -76,33 +87,52 @@ class Estimator:
     """
 
     def __init__(
-        self, run: RunFolder, calibrated: bool = True, pipeline: Pipeline | None = None
+        self,
+        run: RunFolder,
+        calibrated: bool = True,
+        pipeline: Pipeline | None = None,
+        compiled: compiling.Compiled | None = None,
     ) -> None:
-        self.run = run
-        self.pipeline = pipeline = pipeline or run.pipeline()
+        self.run, self._pipeline, self._compiled = run, pipeline, compiled
         self.limits = limits(run)
         self.calibrated = calibrations.load(run) if calibrated else None
         self.cameras = list(run.record.metadata.cameras)
         self.joints = self.calibrated.joints if self.calibrated else [*run.record.metadata.block]
-        self.active_block = list(range(pipeline.ae2.active_size))
         self.verdicts = [found["verdict"] for found in run.findings["verdicts"]]
-        self._latent = pipeline.batched(pipeline.latent)
-        self._checked = pipeline.batched(pipeline.checked)
+        self.active_block = list(range(len(self.verdicts)))
+        self._sceneries: dict[tuple[int, Crop], Scenery] = {}
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The Keras models `ae1`, `ldr` and `ae2`."""
+        self._pipeline = self._pipeline or self.run.pipeline()
+        return self._pipeline
 
     def encode(self, images: Images) -> np.ndarray:
         """uint8 (N, cameras, H, W, 1 or 3) to AE2's latent, float32 (N, d_b). Uses no labels."""
-        return self._apply(lambda views: self._latent({"views": views}), images)["latent"]
+        return self._apply(lambda views: {"z": self._networks(views)["latent"]}, images)["z"]
 
     def unfamiliar(self, images: Images) -> np.ndarray:
         """Which of the same images are unlike the training data, bool (N,). Uses no labels."""
-        return self._measured(images)["unfamiliar"]
+        return self._apply(self.measure, images, Streaks())["unfamiliar"]
 
-    def estimate(self, images: Images) -> Estimate:
-        """Their joint angles, each with an interval, and the marks of `unfamiliar`."""
+    def moves(self, images: Images) -> dict[str, Move]:
+        """How far each camera has moved since training, by the last of the images."""
+        given = self.given(images)
+        for _ in given.batches(steadiers := self.steadiers(given.crops)):
+            pass
+        return {name: each.move for name, each in zip(self.cameras, steadiers, strict=False)}
+
+    def estimate(self, images: Images, filtered: bool = True) -> Estimate:
+        """Their joint angles, each with an interval, and the marks of `unfamiliar`.
+
+        Where the images are a video, they are `filtered` over time.
+        """
         if self.calibrated is None:
             raise calibrations.missing(self.run)
-        found = self._measured(images)
-        return Estimate(**{field.name: found[field.name] for field in dataclasses.fields(Estimate)})
+        found = self._apply(self.measure, images, Streaks())
+        filtered &= not self.run.record.metadata.vectors
+        return Estimate.of(filtering.both_ways(found) if filtered else found)
 
     def predict(self, images: Images) -> np.ndarray:
         """Their joint angles alone, float32 (N, joints). Warns of what cannot be relied on."""
@@ -145,6 +175,8 @@ class Estimator:
 
     def calibrate(self, images: Images, truth: np.ndarray, joints: Sequence[str] = ()) -> Estimator:
         """Fits `predict` to the (N, joints) `truth`, on its own scale. `save` keeps the result."""
+        from crl_keras.inference import few_labels
+
         found = self._apply(self.measure, images)
         truth, own = _truth(truth, len(found["active"]), 20), self.run.record.metadata.contrasts
         names = list(joints) or [f"latent_{index}" for index in range(truth.shape[1])]
@@ -162,30 +194,52 @@ class Estimator:
             if self.calibrated:
                 files.write_texts(calibrations.as_file(self.calibrated, RunFolder(made)))
 
+    def steadiers(self, crops: Sequence[Crop]) -> list[Steadier]:
+        """One for each camera of a new recording, whose frames need these `crops`."""
+        if not (len(self._scenes) and self.limits.still_cameras):
+            return [Steadier(crop) for crop in crops]
+        for index, crop in set(enumerate(crops)) - set(self._sceneries):
+            self._sceneries[index, crop] = Scenery(self._scenes[index], crop)
+        return [Steadier(crop, self._sceneries[index, crop]) for index, crop in enumerate(crops)]
+
+    def given(self, images: object) -> image_arrays.Given | image_arrays.Vectors:
+        """A caller's images, once they are known to suit the run."""
+        metadata = self.run.record.metadata
+        return (image_arrays.Vectors if metadata.vectors else image_arrays.Given)(images, metadata)
+
     def measure(self, views: np.ndarray) -> Columns:
-        """From views that are cropped already: `active`, `residual`, and what `Estimate` holds."""
-        found = self._checked({"views": views})
+        """From such a batch: `active`, `residual`, and what `Estimate` holds, frame by frame."""
+        found = self._networks(views)
         judged = self.calibrated(found, self.limits) if self.calibrated else {}
-        return {name: found[name] for name in ("active", "residual")} | {
+        return {
+            "active": found["latent"][:, self.active_block],
+            "residual": found["residual"],
             "unfamiliar": self.limits.exceeded(found),
+            "unreadable": self.limits.exceeded(found),
             "disagree": self.limits.disagree(found),
             "glimpse": image_arrays.coarse(views, 32).copy() if views.ndim == 5 else views[..., :0],
             **{n: c if c.dtype == bool else c.astype(np.float32) for n, c in judged.items()},
         }
 
-    def _measured(self, images: Images) -> Columns:
-        found = self._apply(self.measure, images)
-        found["unfamiliar"] |= Streaks()(found["glimpse"], found["disagree"])
-        return found
+    @functools.cached_property
+    def _networks(self) -> Callable[[np.ndarray], Columns]:
+        if self._compiled:
+            return self._compiled
+        batched = self.pipeline.batched(self.pipeline.checked)
+        return lambda views: batched({"views": views})
 
-    def _apply(self, function: Callable[[np.ndarray], Columns], images: Images) -> Columns:
-        metadata = self.run.record.metadata
-        kind = image_arrays.Vectors if metadata.vectors else image_arrays.Given
-        given = kind(images, metadata)
-        size = self.pipeline.ae1.inference_batch
+    @functools.cached_property
+    def _scenes(self) -> np.ndarray:
+        return self._compiled.scenes if self._compiled else self.pipeline.ae1.still_scenes()
 
-        def part(start: int) -> Columns:
-            return function(given.views(start, start + size))
-
-        parts = list(threads.mapped(part, range(0, max(len(given), 1), size)))
-        return {name: np.concatenate([p[name] for p in parts])[: len(given)] for name in parts[0]}
+    def _apply(
+        self,
+        function: Callable[[np.ndarray], Columns],
+        images: Images,
+        after: Callable[[Columns], Columns] = dict,
+    ) -> Columns:
+        given = self.given(images)
+        found = joined(
+            map(after, threads.mapped(function, given.batches(self.steadiers(given.crops))))
+        )
+        return {name: column[: len(given)] for name, column in found.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pathlib
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -13,10 +14,30 @@ from crl_keras import files
 from crl_keras.data import framing
 from crl_keras.data.images import GREY_WEIGHTS
 from crl_keras.data.schema import Crop
+from crl_keras.data.steadying import Steadier
 from crl_keras.errors import InputError
 from crl_keras.inference.estimator import Estimator
 from crl_keras.method.networks.base import Tensor
 from crl_keras.runtime import console
+
+
+def _steadied(frames: Tensor, steadier: Steadier) -> Tensor:
+    """What the steadier's `Undoing` makes of those frames, in the light that it last saw."""
+    if steadier.undoing is None:
+        return frames
+    _, height, width, channels = frames.shape
+    undoing = steadier.undoing.resized((height, width, channels))
+    y, x = np.indices((height, width)).reshape(2, -1)
+    places, last = undoing.matrix[:2] @ [x, y, x**0], np.array([[width - 1], [height - 1]])
+    inside = np.all((places >= 0) & (places <= last), axis=0)
+    flat = ops.reshape(ops.cast(frames, "float32"), (-1, height * width, channels))
+    total = (undoing.backdrop.reshape(-1, channels) * ~inside[:, None]).astype("f") + 0.5
+    for corner in np.ndindex(2, 2):
+        near = np.floor(places) + np.array(corner)[:, None]
+        weights = np.prod(1 - np.abs(places - near), axis=0) * inside
+        across, down = np.clip(near, 0, last).astype(np.int32)
+        total = ops.take(flat, down * width + across, 1) * weights[:, None].astype("f") + total
+    return ops.cast(ops.reshape(total, (-1, height, width, channels)), "uint8")
 
 
 def _view(frames: Tensor, crop: Crop, size: tuple[int, ...]) -> Tensor:
@@ -54,11 +75,18 @@ def inputs(estimator: Estimator, channels: int, poses: int | None) -> list[tf.Te
     return [tf.TensorSpec((poses, *s), tf.uint8, f"images_{n}") for n, s in enumerate(shapes)]
 
 
-def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) -> None:
+def _save(
+    estimator: Estimator,
+    specs: list[tf.TensorSpec],
+    path: pathlib.Path,
+    steadiers: Sequence[Steadier],
+) -> None:
     metadata, pipeline = estimator.run.record.metadata, estimator.pipeline
 
     def serve(*images: Tensor) -> dict[str, Tensor]:
         cameras = images if len(images) > 1 else ops.unstack(images[0], axis=1)
+        if steadiers:
+            cameras = [_steadied(*pair) for pair in zip(cameras, steadiers, strict=True)]
         pairs = zip(cameras, metadata.recorded, strict=True)
         views = ops.stack([_view(*pair, metadata.image_size) for pair in pairs], axis=1)
         found = pipeline.checked({"views": views})
@@ -80,17 +108,21 @@ def _save(estimator: Estimator, specs: list[tf.TensorSpec], path: pathlib.Path) 
         raise OSError(f"Cannot write the model to {path.parent}: {cause}.") from error
 
 
-def saved_model(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
-    """For any number of poses. Returns its inputs."""
+def saved_model(
+    estimator: Estimator, channels: int, path: pathlib.Path, steadiers: Sequence[Steadier] = ()
+) -> list[tf.TensorSpec]:
+    """For any number of poses, with the moves that any `steadiers` undo. Returns its inputs."""
     specs = inputs(estimator, channels, None)
-    _save(estimator, specs, path)
+    _save(estimator, specs, path, steadiers)
     return specs
 
 
-def litert(estimator: Estimator, channels: int, path: pathlib.Path) -> list[tf.TensorSpec]:
+def litert(
+    estimator: Estimator, channels: int, path: pathlib.Path, steadiers: Sequence[Steadier] = ()
+) -> list[tf.TensorSpec]:
     """For one pose, in LiteRT's own operations. Returns its inputs."""
     specs = inputs(estimator, channels, 1)
     with files.scratch() as folder, console.silenced():
-        _save(estimator, specs, folder)
+        _save(estimator, specs, folder, steadiers)
         path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert())
     return specs

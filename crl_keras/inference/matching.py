@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from crl_keras.data.images import at_most
-from crl_keras.data.schema import Columns
+from crl_keras.data.schema import Columns, joined
 from crl_keras.errors import InputError
 from crl_keras.sources.recordings import labels, offsets, units
 from crl_keras.sources.recordings import log as logs
@@ -167,10 +167,6 @@ def _single(each: Labelled, measure: Measure) -> tuple[Columns, Columns]:
     return columns, _rows(found, before) | {"true": columns["true"]} if doubted else {}
 
 
-def _joined(parts: Sequence[Columns]) -> Columns:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def matched(labelled: Sequence[Labelled], measure: Measure) -> tuple[Columns, list[str]]:
     """The labelled frames' columns, with their `true` angles and which `recording` each is of.
 
@@ -189,7 +185,7 @@ def matched(labelled: Sequence[Labelled], measure: Measure) -> tuple[Columns, li
         )
         parts.append(found | {"recording": np.full(len(found["true"]), index)})
         from_one.append(earlier and earlier | {"recording": parts[-1]["recording"]})
-    found = _joined(parts)
+    found = joined(parts)
     labels.check_count(len(found["true"]))
 
     def judged(columns: Columns) -> np.ndarray:
@@ -197,7 +193,7 @@ def matched(labelled: Sequence[Labelled], measure: Measure) -> tuple[Columns, li
             0
         ]
 
-    if all(from_one) and judged(other := _joined(from_one)).mean() < judged(found).mean() - _GAIN:
+    if all(from_one) and judged(other := joined(from_one)).mean() < judged(found).mean() - _GAIN:
         found = other
         notes.append("The motion shows that the labels count frames from 1.")
     scores, best = judged(found), list(range(len(every[0].joints)))

@@ -14,6 +14,7 @@ from typing import Any
 from crl_keras import files
 from crl_keras.data import arrays, ingested, reading
 from crl_keras.errors import InputError
+from crl_keras.inference import compiled
 from crl_keras.jobs import feasibility, results
 from crl_keras.method.networks import weights
 from crl_keras.runs import run_folder, run_record
@@ -30,10 +31,12 @@ def run(
     path: files.Path,
     encoded: dict[str, stages.Tables] | None = None,
     report: bool = True,
+    compile_it: bool = False,
 ) -> dict[str, Any]:
     """Trains into the run folder `path`, and returns the contents of its metrics.json.
 
     Passing one dictionary as `encoded` to several runs lets them share AE1's features.
+    With `compile_it`, the run is ready for `predict` to start at once.
     """
     cluster = clusters.choose(settings.placement)
     with cluster.explained():
@@ -48,7 +51,10 @@ def run(
             stages.Trainer(settings, dataset, folder, cluster, assessment.assess, encoded).run()
 
             def conclude() -> bytes:
-                scores = results.write(folder, folder.pipeline(), dataset, path, report)
+                pipeline = folder.pipeline()
+                scores = results.write(folder, pipeline, dataset, path, report)
+                if compile_it and not dataset.metadata.vectors:
+                    compiled.make(folder, pipeline)
                 folder.finish()
                 return json.dumps(scores).encode()
 

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from crl_keras.data.schema import Columns
+from crl_keras.data.schema import Columns, joined
 from crl_keras.method import scores
 from crl_keras.method.networks.base import AE1, AE2, Tensor, Tensors
 
@@ -36,8 +36,7 @@ class Batched:
             yield {name: value.numpy() for name, value in result.items()}
 
     def __call__(self, columns: Mapping[str, np.ndarray]) -> Columns:
-        batches = list(self.batches(columns))
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        return joined(self.batches(columns))
 
 
 def through_ae2(ae2: AE2, features: Tensor) -> dict[str, Tensor]:
@@ -59,9 +58,6 @@ class Pipeline:
     def batched(self, method: Callable[[Tensors], Tensors]) -> Batched:
         """One of the methods below, for NumPy arrays."""
         return Batched(method, self.ae1.inference_batch)
-
-    def latent(self, batch: Tensors) -> dict[str, Tensor]:
-        return {"latent": self.ae2.encoder(self.ae1(batch["views"]))}
 
     def checked(self, batch: Tensors) -> dict[str, Tensor]:
         """Y and the latent, with the measures of `trust/familiarity.py`."""

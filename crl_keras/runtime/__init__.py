@@ -26,6 +26,13 @@ def tensorflow() -> Any:
     return tf
 
 
+def keep_memory() -> None:
+    """Otherwise each large array's pages go back to the system, and are faulted in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in _MALLOC.items():
+            ctypes.CDLL(console.C_LIBRARY).mallopt(parameter, size)
+
+
 def start(run: Mapping[str, Any] | None = None, baselines: bool = False) -> None:
     """Sets this process up for a run of these flags, and perhaps for the larger `baselines`."""
     architecture, preset = ((run or {}).get(name) for name in ("architecture", "preset"))
@@ -36,10 +43,7 @@ def start(run: Mapping[str, Any] | None = None, baselines: bool = False) -> None
     if architecture == "compact" and not baselines:
         # Its operations are too small to share among threads, so each core takes its own poses.
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    if platform.libc_ver()[0] == "glibc":
-        # Otherwise each large tensor's pages go back to the system, and are faulted in again.
-        for parameter, size in _MALLOC.items():
-            ctypes.CDLL(console.C_LIBRARY).mallopt(parameter, size)
+    keep_memory()
     tf = tensorflow()
     if preset == "smoke":
         # It is over before optimised graphs would repay the time that they take to make.

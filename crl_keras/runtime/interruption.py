@@ -37,6 +37,11 @@ def _handled_by(handler: Any) -> Iterator[None]:
             signal.signal(number, each or signal.SIG_DFL)
 
 
+def raised() -> contextlib.AbstractContextManager[None]:
+    """Within the block SIGTERM unwinds the stack, as Ctrl-C does."""
+    return _handled_by(_interrupt)
+
+
 def at_once() -> contextlib.AbstractContextManager[None]:
     """For a long wait in native code, during which Python would handle nothing."""
     return _handled_by(signal.SIG_DFL)

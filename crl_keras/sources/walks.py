@@ -55,7 +55,7 @@ class Gait:
         starts = (random.uniform(low, high, len(low)) for _ in range(_ATTEMPTS))
         start = next((pose for pose in starts if not collides(pose)), None)
         if start is None:
-            raise InputError("Nearly every pose in these ranges hits the table. Narrow the ranges.")
+            raise InputError("Nearly every pose in these ranges hits something. Narrow the ranges.")
         poses = [np.asarray(start)]
         while len(poses) < frames:
             poses.append(step(poses[-1]))

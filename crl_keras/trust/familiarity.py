@@ -20,6 +20,8 @@ _ODDNESS_ROOM, _MISCOLOURED = (1.3, 1.1, 1.0), 0.2
 _GROSS = (0.12, 0.25)
 # Intervals widen once the views disagree more than in this share of the held-out frames.
 _AGREEING = 0.9
+# A limit on the edges that are gone is this high only if the cameras moved in training.
+_RESTLESS = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +59,11 @@ class Limits:
         if not self.disagreement:
             return xp.ones_like(measured["residual"])
         return xp.square(xp.maximum(measured["oddness"][:, 1] / self.disagreement, 1.0))
+
+    @property
+    def still_cameras(self) -> bool:
+        """Whether the scene kept its place in the training data, so that a move would show."""
+        return self.mismatch[1] < _RESTLESS
 
     def disagree(self, measured: Mapping[str, np.ndarray]) -> np.ndarray:
         if not self.oddness:

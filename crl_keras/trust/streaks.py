@@ -7,6 +7,7 @@ import collections
 import numpy as np
 
 from crl_keras.data.images import CHANGE
+from crl_keras.data.schema import Columns
 
 # A view is frozen while no pixel has changed by the first, in grey levels, and the second share of
 # another view's pixels have changed by `CHANGE`.
@@ -21,12 +22,21 @@ class Streaks:
     def __init__(self) -> None:
         # For each camera, every camera's view from when that one last changed.
         self._since: dict[int, np.ndarray] = {}
+        self._last = np.zeros((), np.int16)
         self._latest: collections.deque[bool] = collections.deque(maxlen=_DISAGREEING[1])
 
-    def __call__(self, glimpses: np.ndarray, disagree: np.ndarray) -> np.ndarray:
-        """Which to mark, from coarse uint8 views (N, cameras, H, W) and `Limits.disagree`."""
-        marks = np.zeros(len(glimpses), bool)
-        for row, views in enumerate(glimpses.astype(np.int16) if glimpses.shape[1] > 1 else ()):
+    def __call__(self, found: Columns) -> Columns:
+        """The columns of `Estimator.measure`, with further marks, and `changed` for `glimpse`.
+
+        That is the share of a frame's coarse pixels that differ from the frame before.
+        """
+        glimpses, disagree = (found.pop(name) for name in ("glimpse", "disagree"))
+        if glimpses.ndim < 4:
+            return found
+        glimpses = glimpses.astype(np.int16)
+        steps = np.diff(glimpses, axis=0, prepend=self._last + np.zeros_like(glimpses[:1]))
+        self._last, marks = glimpses[-1], np.zeros(len(glimpses), bool)
+        for row, views in enumerate(glimpses if glimpses.shape[1] > 1 else ()):
             self._latest.append(disagree[row])
             marks[row] = sum(self._latest) >= _DISAGREEING[0]
             for camera, view in enumerate(views):
@@ -37,4 +47,5 @@ class Streaks:
                     marks[row] |= (
                         np.mean(np.abs(views - since) > CHANGE, axis=(1, 2)).max() > _MOVED
                     )
-        return marks
+        changed = np.mean(np.abs(steps) > CHANGE, axis=(1, 2, 3), dtype="f")
+        return found | {"unfamiliar": found["unfamiliar"] | marks, "changed": changed}

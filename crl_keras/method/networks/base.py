@@ -84,6 +84,13 @@ class AE1(keras.Model):
             ops.cast(pixels + 0.5, "uint8"), (-1, images.shape[1], *pixels.shape[1:])
         )
 
+    def still_scenes(self) -> np.ndarray:
+        """Each camera's background, uint8 (cameras, h, w, 1). It is empty if none is watched."""
+        if not self.scene_shrink:
+            return np.zeros(0, np.uint8)
+        sides = (size // self.scene_shrink for size in self.image_shape[1:3])
+        return self.background.image.numpy().astype(np.uint8).reshape(-1, *sides, 1)
+
     def adapt(self, images: np.ndarray) -> None:
         """Learns the background from a sample of training images."""
         parts = (self.scene(images[at : at + 16]) for at in range(0, len(images), 16))

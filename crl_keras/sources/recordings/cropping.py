@@ -65,7 +65,7 @@ def choose(
     for frames in sample:
         wholes = wholes or [Crop.whole(*frame.shape) for frame in frames]
         if list(typed) != ["auto"]:
-            break
+            continue
         small = np.empty((len(frames), _THUMBNAIL, _THUMBNAIL, 1), np.uint8)
         for frame, view in zip(frames, small, strict=True):
             framing.apply(frame, Crop.whole(*frame.shape), view)

@@ -29,6 +29,7 @@ VIDEO_SUFFIXES = {
 }
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 MOST_PIXELS = 8192 * 4352
+_TICK = Fraction(1, 10_000)
 
 
 class Footage(Protocol):
@@ -248,20 +249,26 @@ class Pixels:
 
 
 @contextlib.contextmanager
-def writing(
-    path: pathlib.Path, rate: float, comment: str = ""
-) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that appends an RGB frame, with even sides, to a new H.264 video."""
+def writing(path: pathlib.Path, rate: float, comment: str = "") -> Iterator[Callable[..., None]]:
+    """Yields a function that appends an RGB frame to a new H.264 video, perhaps at some second.
+
+    A last row or column that makes a side odd is left out.
+    """
     with av.open(str(path), "w") as container:
         container.metadata["comment"] = comment
         options = {"crf": "23", "preset": "veryfast", "threads": "1"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         converter = VideoReformatter()
 
-        def write(pixels: np.ndarray) -> None:
+        def write(pixels: np.ndarray, second: float | None = None) -> None:
+            pixels = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2]
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            if second is not None:
+                frame.pts, frame.time_base = round(second / _TICK), _TICK
             if not stream.codec_context.is_open:
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
-            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                if second is not None:
+                    stream.codec_context.time_base = _TICK
             container.mux(stream.encode(converter.reformat(frame, format="yuv420p", threads=1)))
 
         yield write

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import pathlib
-from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from crl_keras.sources.recordings import planning
 from crl_keras.sources.recordings.layouts.folder import LOG
 from crl_keras.sources.walks import Gait
 
-POSES = "poses.csv"
+POSES, SETTINGS = "poses.csv", "plan.json"
 # Seconds for which a joint holds a command.
 _HOLDS = (0.4, 1.5)
 
@@ -43,9 +42,7 @@ class Options:
 
 
 def episodes(
-    ranges: planning.Ranges,
-    options: Options,
-    collides: Callable[[np.ndarray], bool] = lambda pose: False,
+    ranges: planning.Ranges, options: Options, collides: planning.Collides
 ) -> list[Episode]:
     """One unbroken walk, so the arm never has to jump from one episode to the next."""
     ends, rate = np.array([ends for _, *ends in ranges]), options.rate

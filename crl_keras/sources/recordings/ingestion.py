@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import math
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
@@ -13,12 +14,13 @@ import numpy as np
 
 from crl_keras import files
 from crl_keras.data import schema
-from crl_keras.data.images import at_most
+from crl_keras.data.images import at_most, fingerprint
 from crl_keras.errors import InputError
 from crl_keras.runtime import console, threads
 from crl_keras.sources import storing
 from crl_keras.sources.recordings import cropping, lag, names, preview, records, stretches
 from crl_keras.sources.recordings.experiment import Episode, Experiment
+from crl_keras.sources.recordings.knocks import Registered
 from crl_keras.sources.recordings.layouts.base import Source
 from crl_keras.sources.recordings.logs import Commands, Steps
 from crl_keras.sources.recordings.recording import Timeline
@@ -44,32 +46,31 @@ class Options:
     workers: int
 
 
-def _timelines(
-    source: Source, indices: Sequence[int], cameras: Sequence[str]
-) -> Iterator[Timeline]:
-    return (recording.select(cameras).timeline() for recording in source.recordings(indices))
+def _timelines(source: Registered, indices: Sequence[int]) -> Iterator[Timeline]:
+    return (recording.timeline() for recording in source.recordings(indices))
 
 
-def _describe(source: Source, experiment: Experiment, options: Options) -> schema.Metadata:
+def _describe(
+    source: Source, experiment: Experiment, options: Options
+) -> tuple[Registered, schema.Metadata]:
     indices = [episode.index for episode in experiment.episodes]
-    places = at_most(len(indices), cropping.SURVEYED)
-    surveyed = [indices[place] for place in places]
+    surveyed = [indices[place] for place in at_most(len(indices), cropping.SURVEYED)]
     # Every camera of any of these, so that an episode that lacks one is named.
-    found = {names.key(c): c for r in source.recordings(surveyed) for c in r.cameras}
-    cameras = tuple(options.cameras or found.values())
+    cameras = tuple(options.cameras) or tuple(
+        {names.key(c): c for r in source.recordings(surveyed) for c in r.cameras}.values()
+    )
     if len(cameras) > MOST_CAMERAS:
         raise InputError(f"The limit is {MOST_CAMERAS} cameras. Choose some with --cameras.")
     # A staged episode starts from a pose of its own. A logged one passes through many.
     looks = math.ceil(3 * cropping.SURVEYED / len(surveyed)) if experiment.design.logged else 1
-    sample = (
-        frames
-        for timeline in _timelines(source, surveyed, cameras)
-        for frames in timeline.frames(at_most(len(timeline), looks))
-    )
     most, channels = _VIDEO_VIEW if experiment.design.moving else _STILL_VIEW
-    crops, size = cropping.choose(sample, options.crop, options.size or most)
+    registered = Registered(source, cameras)
+    choose = functools.partial(cropping.choose, typed=options.crop, most=options.size or most)
+    crops, size = choose(registered.surveyed(surveyed, looks))
+    if knocks := registered.find(indices):
+        crops, size = choose(registered.surveyed(surveyed, looks))
     contrasts = tuple(name for name in experiment.environments if name != schema.OBSERVATIONAL)
-    return schema.Metadata(
+    return registered, schema.Metadata(
         grouping=experiment.design.grouping,
         cameras=cameras,
         image_size=(*size, channels),
@@ -79,15 +80,15 @@ def _describe(source: Source, experiment: Experiment, options: Options) -> schem
         block=contrasts,
         optional_columns=("direction",) * any(episode.direction for episode in experiment.episodes),
         crops=crops,
-        notes=(*experiment.notes, *source.notes()),
+        notes=(*experiment.notes, *source.notes(), *knocks),
     )
 
 
 def _with_commands(
-    metadata: schema.Metadata, source: Source, experiment: Experiment, commands: Commands
+    metadata: schema.Metadata, source: Registered, experiment: Experiment, commands: Commands
 ) -> tuple[schema.Metadata, dict[Episode, Steps]]:
     def footage(places: Sequence[int]) -> Iterator[Timeline]:
-        return _timelines(source, [experiment.episodes[p].index for p in places], metadata.cameras)
+        return _timelines(source, [experiment.episodes[p].index for p in places])
 
     found = lag.match(footage, commands.steps, metadata.crops)
     return dataclasses.replace(
@@ -102,14 +103,12 @@ def _with_commands(
 
 
 def _staged(
-    source: Source, experiment: Experiment, metadata: schema.Metadata, options: Options
+    source: Registered, experiment: Experiment, metadata: schema.Metadata, options: Options
 ) -> Generator[Record]:
     episodes = experiment.episodes
     recordings = source.recordings([episode.index for episode in episodes])
     jobs = (
-        joblib.delayed(records.make)(
-            episode, found.select(metadata.cameras), metadata, options.frames
-        )
+        joblib.delayed(records.make)(episode, found, metadata, options.frames)
         for episode, found in zip(episodes, recordings, strict=True)
     )
     backend = "loky" if len(episodes) >= _FEWEST_FOR_WORKERS else "threading"
@@ -132,9 +131,9 @@ def _staged(
 
 
 def _logged(
-    source: Source, metadata: schema.Metadata, logs: dict[Episode, Steps]
+    source: Registered, metadata: schema.Metadata, logs: dict[Episode, Steps]
 ) -> Generator[Record]:
-    timelines = _timelines(source, [episode.index for episode in logs], metadata.cameras)
+    timelines = _timelines(source, [episode.index for episode in logs])
 
     def parts() -> Iterator[stretches.Part]:
         for done, (episode, timeline) in enumerate(zip(logs, timelines, strict=True)):
@@ -156,21 +155,28 @@ def write(
     options: Options,
 ) -> tuple[str, schema.Metadata]:
     """Returns `NAME:VERSION` of the new dataset, and its description."""
-    metadata = _describe(source, experiment, options)
+    registered, metadata = _describe(source, experiment, options)
+    marks = {}
     if commands:
-        metadata, logs = _with_commands(metadata, source, experiment, commands)
-        made = _logged(source, metadata, logs)
+        # `calibrate` knows a recording by its first frame as it was filmed.
+        moved = sorted(registered.moves)
+        for index, each in zip(
+            moved, _timelines(Registered(source, metadata.cameras), moved), strict=True
+        ):
+            marks[index] = fingerprint(next(each.views([0], metadata.crops, metadata.image_size)))
+        metadata, logs = _with_commands(metadata, registered, experiment, commands)
+        made = _logged(registered, metadata, logs)
     else:
-        made = _staged(source, experiment, metadata, options)
+        made = _staged(registered, experiment, metadata, options)
     with (
         contextlib.closing(made),
         storing.aside(data_dir, name) as folder,
         tempfile.TemporaryFile(dir=folder.parent.parent) as spool,
     ):
-        splits = Splits(metadata, options.joints, len(experiment.episodes), spool)
+        splits = Splits(metadata, options.joints, len(experiment.episodes), spool, marks)
         records_of = {"train": splits.train(made), "validation": splits.validation()}
         storing.write(folder, records_of, lambda: splits.metadata)
-        first = next(_timelines(source, [experiment.episodes[0].index], metadata.cameras))
+        first = next(_timelines(registered, [experiment.episodes[0].index]))
         shown = np.array(splits.shown)[at_most(len(splits.shown), preview.VIEWS)]
         preview.save(folder / preview.FILE, next(first.frames([0])), shown, metadata)
     return f"{name}:{folder.name}", splits.metadata

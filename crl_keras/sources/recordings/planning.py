@@ -14,8 +14,8 @@ from crl_keras.sources.recordings import names, spreadsheet, units
 
 # Each joint's name, and its lowest and highest angle in radians.
 Ranges = tuple[tuple[str, float, float], ...]
-# Whether the arm can go straight from one pose to another.
-Free = Callable[[np.ndarray, np.ndarray], bool]
+# Whether the arm would hit something in a pose.
+Collides = Callable[[np.ndarray], bool]
 
 # A move covers at least this share of its joint's range.
 _SHORTEST = 1 / 6
@@ -65,11 +65,12 @@ class Move:
 
 
 class Planner:
-    """Draws poses evenly from the `ranges`, keeping to moves that are `free`."""
+    """Draws poses evenly from the `ranges`, keeping to moves in which nothing `collides`."""
 
-    def __init__(self, ranges: Ranges, seed: int, free: Free = lambda start, goal: True) -> None:
+    def __init__(self, ranges: Ranges, seed: int, collides: Collides, step: float = 0.0) -> None:
+        """A move is checked every `step` radians, or else at nine poses."""
         self._low, self._high = np.transpose([ends for _, *ends in ranges])
-        self._random, self._free = np.random.default_rng(seed), free
+        self._random, self._collides, self._step = np.random.default_rng(seed), collides, step
 
     def moves(self, each: int) -> Iterable[Move]:
         """`each` for every joint. The joints take turns, so a plan can be cut short anywhere."""
@@ -94,9 +95,10 @@ class Planner:
             if joint is not None:
                 goal = np.where(np.arange(len(goal)) == joint, goal, first)
             far = np.max(np.abs(goal - first) / (self._high - self._low)) >= _SHORTEST
-            if far and self._free(first, goal):
+            checks = 2 + int(np.abs(goal - first).max() / self._step) if self._step else 9
+            if far and not any(map(self._collides, np.linspace(first, goal, checks))):
                 return first, goal
-        raise InputError("Nearly every move in these ranges hits the table. Narrow the ranges.")
+        raise InputError("Nearly every move in these ranges hits something. Narrow the ranges.")
 
 
 def write_table(

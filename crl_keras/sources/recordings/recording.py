@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from crl_keras.data import framing
 from crl_keras.data.schema import Crop
+from crl_keras.data.steadying import Steadier
 from crl_keras.errors import InputError
 from crl_keras.sources.recordings import clocks, footage, names
 from crl_keras.sources.recordings.clocks import Clock
@@ -19,7 +19,8 @@ from crl_keras.sources.recordings.footage import Footage
 
 # The camera of a recording that has only one, and does not name it.
 SOLE_CAMERA = "camera"
-BATCH = 64
+# The views in a batch, and the frames that are held at their full size.
+BATCH, _HELD = 64, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,20 +103,24 @@ class Timeline:
         return zip(*(source.frames(rows) for source, rows in pairs), strict=True)
 
     def views(
-        self, indices: Sequence[int] | np.ndarray, crops: Sequence[Crop], size: Sequence[int]
+        self,
+        indices: Sequence[int] | np.ndarray,
+        cameras: Sequence[Crop | Steadier],
+        size: Sequence[int],
     ) -> Iterator[np.ndarray]:
         """What the networks see, in uint8 batches (N, cameras, *size)."""
+        steadiers = [Steadier(each) if isinstance(each, Crop) else each for each in cameras]
         frames = self.frames(indices)
         for start in range(0, len(indices), BATCH):
-            shape = (min(BATCH, len(indices) - start), len(crops), *size)
-            batch = np.empty(shape, np.uint8)
-            for views, pictures in zip(batch, itertools.islice(frames, len(batch)), strict=True):
-                cameras = zip(self.sources, pictures, crops, views, strict=True)
-                for source, picture, crop, view in cameras:
+            batch = np.empty((min(BATCH, len(indices) - start), len(cameras), *size), np.uint8)
+            for views in np.split(batch, range(_HELD, len(batch), _HELD)):
+                for index, own in enumerate(
+                    zip(*itertools.islice(frames, len(views)), strict=True)
+                ):
                     try:
-                        framing.apply(picture, crop, view)
+                        steadiers[index].fill(own, views[:, index])
                     except InputError as error:
-                        raise InputError(f"{source.name}: {error}") from error
+                        raise InputError(f"{self.sources[index].name}: {error}") from error
             yield batch
 
 

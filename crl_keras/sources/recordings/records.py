@@ -71,7 +71,7 @@ def record(
         episode,
         {
             "name": episode.name,
-            "views": schema.compress(views, 1),
+            "views": schema.compress(views),
             "frame_index": indices,
             **columns,
             **more,

@@ -7,7 +7,7 @@ import dataclasses
 import math
 import pickle
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -27,16 +27,23 @@ _MANY_EPISODES = 20
 class Splits:
     """Deals the records out as they come, and completes the metadata once it has seen them all.
 
-    The held-out ones wait in the nameless file `spool`.
+    The held-out ones wait in the nameless file `spool`. `marks` has the fingerprints of the
+    episodes whose frames were changed by registration.
 
     Attributes:
         shown: The first views of a few records from all along the data.
     """
 
     def __init__(
-        self, metadata: schema.Metadata, joints: int, episodes: int, spool: IO[bytes]
+        self,
+        metadata: schema.Metadata,
+        joints: int,
+        episodes: int,
+        spool: IO[bytes],
+        marks: Mapping[int, int],
     ) -> None:
         self.metadata, self._spool, self._held = metadata, spool, 0
+        self._marks = marks
         self._whole = metadata.design.logged and episodes >= _MANY_EPISODES
         self._evidence = diagnosis.Evidence(metadata, joints)
         self.shown: list[np.ndarray] = []
@@ -52,6 +59,7 @@ class Splits:
         was_held, stride = False, 1
         for record in made:
             self._evidence.add(record)
+            index = record.episode.index
             if counts.total() % stride == 0:
                 self.shown.append(self._first_views(record))
                 if len(self.shown) == 2 * preview.VIEWS:
@@ -63,8 +71,8 @@ class Splits:
                 checksum = zlib.crc32(part, checksum)
             turn, place = divmod(counts[kind], 10)
             counts[kind] += 1
-            if "commands" in record.columns and record.episode.index not in episodes:
-                episodes[record.episode.index] = fingerprint(self._first_views(record))
+            if "commands" in record.columns and index not in episodes:
+                episodes[index] = fingerprint(self._first_views(record))
             held = place == 1 and turn < _HELD_OUT
             if self._whole:
                 held = len(episodes) % 10 == 2 and self._held < _HELD_OUT
@@ -74,8 +82,8 @@ class Splits:
             if was_held := held:
                 self._hold(record.columns)
             else:
-                if "commands" in record.columns and record.episode.index not in trained:
-                    trained[record.episode.index] = episodes[record.episode.index]
+                if "commands" in record.columns and index not in trained:
+                    trained[index] = self._marks.get(index, episodes[index])
                 yield from waiting
                 waiting, frames = [record.columns], frames + len(record)
         if counts.total() < 2:

@@ -11,6 +11,7 @@ import math
 import pathlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TextIO
 
 import numpy as np
 
@@ -205,10 +206,18 @@ def _sheet(path: pathlib.Path, header: list[str], body: list[tuple[list[str], in
 
 @contextlib.contextmanager
 def writing(
-    path: pathlib.Path, header: Sequence[str]
+    target: pathlib.Path | TextIO, header: Sequence[str]
 ) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
-    """Yields a function that appends rows to a new CSV file."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+    """Yields a function that appends rows to a new CSV file, or to a stream, at once."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(target, pathlib.Path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target = stack.enter_context(target.open("w", encoding="utf-8", newline=""))
+        file, writer = target, csv.writer(target, lineterminator="\n")
         writer.writerow(map(as_text, header))
-        yield writer.writerows
+
+        def write(rows: Iterable[Sequence[object]]) -> None:
+            writer.writerows(rows)
+            file.flush()
+
+        yield write

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from crl_keras.data.schema import Metadata
+from crl_keras.data.steadying import Steadier
 from crl_keras.runtime import console, threads
 from crl_keras.sources.recordings.recording import BATCH, Timeline
 
-# Views that are decoded ahead of the estimator, and so while TensorFlow loads, take this much.
+# Views that are decoded ahead of their use take this much.
 _AHEAD_BYTES = 2**27
 
 
 @contextlib.contextmanager
 def views(
-    timeline: Timeline, indices: np.ndarray, metadata: Metadata, verb: str = "Estimating"
+    timeline: Timeline,
+    indices: np.ndarray,
+    metadata: Metadata,
+    steadiers: Sequence[Steadier] = (),
+    verb: str = "Estimating",
 ) -> Iterator[Iterator[np.ndarray]]:
     """Yields the batches of `Timeline.views`, with a thread decoding each camera.
 
@@ -32,7 +37,7 @@ def views(
                     timeline.camera(index).views(indices, [crop], metadata.image_size), count
                 )
             )
-            for index, crop in enumerate(metadata.recorded)
+            for index, crop in enumerate(steadiers or metadata.recorded)
         ]
 
         def joined() -> Iterator[np.ndarray]:

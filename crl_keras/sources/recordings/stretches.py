@@ -38,7 +38,7 @@ def parts(
     done = steps.done_by(clock.ticks[frames], (metadata.lag or 0) * clock.period)
     commands = np.diff(done, axis=0, prepend=np.nan)
     places = np.array_split(np.arange(len(frames)), -(-len(frames) // schema.FRAMES_A_RECORD))
-    with streaming.views(timeline, frames, metadata, "") as batches:
+    with streaming.views(timeline, frames, metadata, verb="") as batches:
         every = itertools.chain.from_iterable(batches)
         for rows in places:
             views = np.array(list(itertools.islice(every, len(rows))))

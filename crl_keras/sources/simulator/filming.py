@@ -121,12 +121,8 @@ def rehearse(
 
     With no continuous `motion`, the episodes are staged moves.
     """
-    world = _scene(robot)
-
-    def free(start: np.ndarray, goal: np.ndarray) -> bool:
-        return not any(map(world.collides, _between(start, goal, np.linspace(0, 1, 9))))
-
-    planner, studio = planning.Planner(robot.ranges, options.seed, free), _Studio(robot, options)
+    world, studio = _scene(robot), _Studio(robot, options)
+    planner = planning.Planner(robot.ranges, options.seed, world.collides)
     jobs = [
         joblib.delayed(studio.tour)(folder / name, planner.tour(-(-count // _LEG[name]) + 1), count)
         for name, count in [("test", 2 * options.labelled), ("calibration", options.labelled)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import pathlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -29,6 +30,9 @@ _Vector = Sequence[float]
 JOINTS = tuple(f"joint_{number}" for number in range(1, 8))
 _BASE, _AWAY = (-0.6, 0.0, 0.0), (0.0, 0.0, -1000.0)
 _OBJECTS = 16
+# Metres that a real arm's plan keeps clear. Two links that are nearer than that in this share of
+# so many poses belong together.
+_CLEARANCE, _ALWAYS, _SURVEYED = 0.01, 0.95, 100
 # Seven joints, then the two closed fingers.
 _REST = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.79, 0.0, 0.0)
 # Fixed inside panda-gym's `render`.
@@ -132,6 +136,43 @@ class Scene:
                 self._body, self._client.getBodyUniqueId(index), 0.0
             )
         )
+
+    def obstacles(self, ends: np.ndarray, table: float) -> Callable[[np.ndarray], bool]:
+        """Tells whether a pose comes near an endless table at that height, or the arm near itself.
+
+        Links that are near each other in almost all poses within the (joints, 2) `ends` are
+        neighbours, and do not count. So it is with the base and the table.
+        """
+        client, first = self._client, min(self._moving)
+        moved = [link for link in self._links if link >= first]
+        if not any(client.getCollisionShapeData(self._body, link) for link in moved):
+            raise InputError(f"{self.urdf} has no <collision> shapes, so nothing can be avoided.")
+        slab = client.createCollisionShape(pybullet.GEOM_BOX, halfExtents=(20, 20, 10))
+        top = client.createMultiBody(0, slab, basePosition=(0, 0, table - 10))
+        solid = [n for n in (-1, *self._links) if client.getCollisionShapeData(self._body, n)]
+        pairs = [(top, -1, link) for link in solid if link >= first]
+        pairs += [(self._body, *pair) for pair in itertools.combinations(solid, 2)]
+
+        def near(other: int, its_link: int, link: int) -> bool:
+            return bool(client.getClosestPoints(other, self._body, _CLEARANCE, its_link, link))
+
+        shares = np.zeros(len(pairs))
+        for pose in np.random.default_rng(0).uniform(*ends.T, (_SURVEYED, len(ends))):
+            self._set(pose)
+            shares += [near(*pair) / _SURVEYED for pair in pairs]
+        parents = {link: client.getJointInfo(self._body, link)[16] for link in self._links}
+        watched = [
+            (other, a, b)
+            for (other, a, b), share in zip(pairs, shares, strict=True)
+            if (share < _ALWAYS or (other == top and b > first))
+            and (other == top or parents[b] != a)
+        ]
+
+        def collides(pose: np.ndarray) -> bool:
+            self._set(pose)
+            return any(near(*pair) for pair in watched)
+
+        return collides
 
     def drive(
         self, start: np.ndarray, goal: np.ndarray, most_frames: int, tolerance: float

@@ -1,0 +1,117 @@
+"""Filters estimates over time, with no labels (docs/live.md).
+
+Around each frame, a line is fitted to each joint over windows that reach back and ahead by several
+lengths. The result is the mean of those lines, each weighted by how many frames it explains. A
+window that crosses a cut or a sudden turn explains few, so neither is smeared.
+"""
+
+from __future__ import annotations
+
+import collections
+
+import numpy as np
+
+from crl_keras.data.schema import Columns, joined
+
+# Frames by which a window reaches back, or ahead.
+_REACHES = np.array([0, 1, 2, 3, 5, 8, 12, 17, 24])
+_FARTHEST = _REACHES[-1]
+# Half the width of a 90% interval, in standard deviations.
+_INTERVAL = 1.645
+# A window must explain a frame to within this multiple of the flicker from frame to frame, together
+# with this share of the frame's whole error. Most of that error lasts, and no filter removes it.
+_FLICKER, _LASTING = 1.0, 0.3
+# What a window gains in log-weight for each frame that it holds, and how sharply windows compete.
+_REWARD, _SHARPNESS = 0.7, 0.5
+# An unreadable frame's error is taken to be this many times as large as its interval says.
+_BLIND = 100.0
+# Frames are a video if their steps are below this share of those between unrelated ones, of which
+# it takes so many to tell. They are one too while less than the last share of their pixels change.
+_SMOOTH, _FEWEST, _AT_REST = 0.3, 8, 0.002
+_CHUNK = 256
+_TINY = 1e-12
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the frames of each window (N, frames, ...)."""
+    return np.sum(values * weights, axis=1) / (np.sum(weights, axis=1) + _TINY)
+
+
+def _is_video(angles: np.ndarray, sound: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """(N,), from windows (N, frames, joints), and (N, frames, 1) for the other two."""
+    pairs = sound[:, 1:] * sound[:, :-1]
+    steps = _mean(np.diff(angles, axis=1) ** 2, pairs)
+    spread = _mean((angles - _mean(angles, sound)[:, None]) ** 2, sound)
+    smooth = np.mean(steps / (2 * spread + _TINY), axis=1) < _SMOOTH
+    resting = _mean(changed[:, 1:] < _AT_REST, pairs)[:, 0] > 0.5
+    return resting | (smooth & (pairs.sum(axis=(1, 2)) >= _FEWEST))
+
+
+def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
+    """`angles`, `low` and `high` for those `rows`, from frames up to so far `ahead`."""
+    back = 2 * _FARTHEST - ahead
+    places = rows[:, None] + np.arange(-back, ahead + 1)
+    there = ((places >= 0) & (places < len(found["ticks"])))[..., None]
+    near = {name: column.take(places, 0, mode="clip") for name, column in found.items()}
+    own, blind = near["angles"][:, back], near["unreadable"][..., None]
+    y, sound = near["angles"].astype(float) - own[:, None], 1.0 * (there & ~blind)
+    video = _is_video(y, sound, near["changed"][..., None])[:, None]
+    error = (near["high"] - near["low"]).astype(float) / (2 * _INTERVAL) + _TINY
+    time = (near["ticks"] - near["ticks"][:, [back]])[..., None]
+
+    # The settings: how much of the error flickers, and how fast each joint moves.
+    triples, spans = sound[:, 2:] * sound[:, 1:-1] * sound[:, :-2], sound[:, 4:] * sound[:, :-4]
+    flicker = _mean(np.minimum(np.abs(np.diff(y, 2, axis=1)) / error[:, 1:-1], 4), triples) / 2
+    speed = _mean(((y[:, 4:] - y[:, :-4]) / (time[:, 4:] - time[:, :-4] + _TINY)) ** 2, spans)
+    noise = error * np.hypot(_FLICKER * flicker, _LASTING)[:, None]
+    weight = there / np.where(blind, _BLIND * error, noise) ** 2
+
+    terms = [weight, weight * time, weight * time**2, weight * y, weight * y * time, weight * y**2]
+    sums = np.pad(np.cumsum([*terms, sound + 0 * y], axis=2), [(0, 0), (0, 0), (1, 0), (0, 0)])
+    starts, ends = back - _REACHES, back + 1 + _REACHES[ahead >= _REACHES]
+    within = sums[:, :, ends, None] - sums[:, :, None, starts]
+    w, wt, wtt, wy, wyt, wyy, count = within.reshape(len(sums), len(rows), -1, y.shape[-1])
+    w, wtt = w + _TINY, wtt + 1 / (speed[:, None] + _TINY)
+    determinant = np.maximum(w * wtt - wt**2, _TINY)
+    level, slope = (wtt * wy - wt * wyt) / determinant, (w * wyt - wt * wy) / determinant
+    score = _SHARPNESS * (_REWARD * count - (wyy - level * wy - slope * wyt) / 2)
+    # A window with no sound frame says nothing.
+    chance = np.exp(score - score.max(axis=1, keepdims=True)) * (count > 0)
+
+    # An unreadable frame is carried by its neighbours, and the arm may have turned since them.
+    gap = np.where(sound > 0, np.abs(time), np.inf).min(axis=1)
+    frames = np.where(sound[..., 0] > 0, np.abs(np.arange(-back, ahead + 1)), np.inf).min(axis=1)
+    carried = video & blind[:, back] & (frames[:, None] <= _FARTHEST // 2)
+    used = carried | (video & ~blind[:, back])
+    shift = np.where(used, _mean(level, chance), 0)
+    reach = _INTERVAL * error[:, back]
+    drift = _INTERVAL * np.sqrt(speed) * np.where(carried, gap, 0)
+    reach = np.where(carried, 1.2 * _INTERVAL * _mean(error, sound) + drift, reach)
+    ends_of = {"low": own + shift - reach, "high": own + shift + reach, "angles": own + shift}
+    return {n: np.where(used, c, near[n][:, back]).astype("f") for n, c in ends_of.items()}
+
+
+def _read(found: Columns, ticks: np.ndarray) -> Columns:
+    names = ("angles", "low", "high", "unreadable", "changed")
+    return {name: found[name] for name in names} | {"ticks": ticks.astype(float)}
+
+
+def both_ways(found: Columns, ticks: np.ndarray | None = None) -> Columns:
+    """A whole recording's columns of `Streaks`, taken at those `ticks` or else evenly."""
+    count = len(found["angles"])
+    read = _read(found, np.arange(count) if ticks is None else ticks)
+    chunks = np.array_split(np.arange(count), count // _CHUNK + 1)
+    return found | joined(_filtered(read, rows, _FARTHEST) for rows in chunks) if count else found
+
+
+class Causal:
+    """The same for one frame after another, each from those before it."""
+
+    def __init__(self) -> None:
+        self._latest: collections.deque[Columns] = collections.deque(maxlen=2 * _FARTHEST + 1)
+        self._count = 0
+
+    def __call__(self, found: Columns, tick: float | None) -> Columns:
+        self._count += 1
+        self._latest.append(_read(found, np.array([self._count if tick is None else tick])))
+        return found | _filtered(joined(self._latest), np.array([len(self._latest) - 1]), 0)
