@@ -1,6 +1,7 @@
 import gc
 import os
 
+import filelock
 import hypothesis
 import pytest
 from running import TINY, train
@@ -32,6 +33,8 @@ LONGEST = (
     "ingest",
     "resume",
     "commands",
+    "recorder",
+    "live",
 )
 
 
@@ -73,3 +76,16 @@ def dataset(run_dir, data_dir):
     from crl_keras.runs.run_folder import RunFolder
 
     return reading.Dataset(data_dir / RunFolder(run_dir).record.dataset)
+
+
+@pytest.fixture(scope="session")
+def arm(tmp_path_factory):
+    """The folder of `learned.make`, which the test processes share."""
+    import learned
+
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "arm"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            learned.make(folder)
+    return folder

@@ -1,6 +1,5 @@
 """A run that has really learned a drawn arm, given inputs that could make it quietly wrong."""
 
-import csv
 import json
 import os
 import resource
@@ -11,54 +10,18 @@ import sys
 import filmed
 import numpy as np
 import pytest
-from filmed import ingested_from, picture, signs, walks, write_video
-from running import command, contents, train
+from filmed import ingested_from
+from learned import TEST, TOUR, calibrated, film, images, predicted, table
+from running import command, contents
 
 import crl_keras
-from crl_keras import calibrate, evaluate, export, files, predict
+from crl_keras import calibrate, evaluate, export, files
 from crl_keras.errors import InputError, UnrecoveredJointWarning
-
-TOUR, TEST = walks(7, 200)[-2:]
-
-
-def images(poses):
-    """The second camera looks from behind."""
-    return np.array([[picture(pose), picture(pose)[:, ::-1]] for pose in poses])
-
-
-def film(folder, poses):
-    for name, frames in zip(("front", "back"), images(poses).swapaxes(0, 1), strict=True):
-        write_video(folder / f"{name}.mp4", frames)
-    return folder
-
-
-def table(path, angles, header="frame,shoulder,elbow"):
-    np.savetxt(path, np.c_[range(len(angles)), angles], "%g", ",", header=header, comments="")
-    return path
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("arm")
-    for index, targets in enumerate(walks(5, 200)):
-        table(film(folder / f"in/{index}", targets) / "commands.csv", signs(targets))
-    ingested_from(folder / "in", folder / "data", "--commands=velocity")
-    flags = ["--dataset=arm", "--preset=smoke", "--cells=16", "--width=32", "--cell_width=32"]
-    flags += ["--ae1_steps=600", "--ldr_steps=300", "--warm_start_steps=300", "--ae2_steps=100"]
-    train(folder / "run", folder / "data", *flags)
-    film(folder / "test", TEST)
-    calibrated(folder / "run", film(folder / "tour", TOUR), table(folder / "tour.csv", TOUR))
-    return folder
-
-
-def calibrated(run, recording, labels, *flags):
-    calibrate.main([f"--model_dir={run}", f"--input={recording}", f"--labels={labels}", *flags])
-
-
-def predicted(run, recording, output, *flags):
-    predict.main([f"--model_dir={run}", f"--input={recording}", f"--output={output}", *flags])
-    header, *rows = csv.reader(output.read_text().splitlines())
-    return dict(zip(header, np.array(rows, float).T, strict=True))
+def folder(arm):
+    return arm
 
 
 @pytest.fixture(scope="module")

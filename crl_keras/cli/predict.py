@@ -39,8 +39,8 @@ def _flags() -> flags.FlagValues:
     values = flags.FlagValues()
     flags.DEFINE_string("model_dir", "", "A calibrated run.", values)
     doc = (
-        "A folder of CAMERA.mp4, a video, or an array. Or, for each camera, NAME=ADDRESS: a device, "
-        "a pipe, - for standard input, or a stream such as rtsp://HOST/stream."
+        "A folder of CAMERA.mp4, a video, or an array. Or, for each camera, NAME=ADDRESS: a "
+        "device, a pipe, - for standard input, or a stream such as rtsp://HOST/stream."
     )
     flags.DEFINE_multi_string("input", [], doc, values)
     flags.DEFINE_string("episode", "", "If --input holds many: which.", values)
@@ -79,7 +79,7 @@ def _recorded(run: RunFolder, table: Table, values: flags.FlagValues) -> None:
     found["unfamiliar"] |= timeline.unpaired
     found = filtering.both_ways(found, timeline.clock.ticks) if values.filter else found
     with contextlib.ExitStack() as stack:
-        path = output and stack.enter_context(files.replacing(output))
+        path = stack.enter_context(files.replacing(output)) if output else None
         with table.writing(path) as add:
             add(np.arange(len(timeline)), found)
         if video:

@@ -1,7 +1,7 @@
 """Finds how a camera has moved from its picture of the still scene, and undoes that.
 
 A *move* is a (3, 3) matrix from a place in the scene's picture to where the camera shows that place
-now. Only a shift, a turn and a zoom are undone. From a new viewpoint the arm itself looks different.
+now. Only a shift, a turn and a zoom are undone. From a new viewpoint the arm looks different.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def _warped(picture: np.ndarray, matrix: np.ndarray, **options: object) -> np.nd
 
 
 class Scenery:
-    """What a camera sees in its `crop` apart from the arm: a small uint8 `picture` (h, w, 1 or 3)."""
+    """What a camera sees in its `crop` but the arm: a small uint8 `picture` (h, w, 1 or 3)."""
 
     def __init__(self, picture: np.ndarray, crop: Crop) -> None:
         self.picture, self.crop = picture, crop
@@ -102,7 +102,7 @@ class Scenery:
         return np.count_nonzero(kept < _FADED, axis=1) / len(self._steps)
 
     def explain(self, frame: np.ndarray, gone: float) -> tuple[Undoing, float] | None:
-        """For a frame with so many edges `gone`: what brings them back, and how many it does not."""
+        """For a frame with so many edges `gone`: what brings them back, and how many it leaves."""
         if (move := self.locate(frame)) is None:
             return None
         undoing = Undoing(self, move, frame)
@@ -150,7 +150,7 @@ class Scenery:
         return np.array([[1, 0, best[0] - columns], [0, 1, best[1] - rows], [0, 0, 1.0]])
 
     def _refined(self, frame: np.ndarray, move: np.ndarray, blur: float) -> np.ndarray:
-        """What is left of the move, by the enhanced correlation of the pixels that show the scene."""
+        """What is left of the move, by OpenCV's ECC on the pixels that show the scene."""
         look = self.look(_warped(frame, self.in_frame(move, *frame.shape[:2])), self.crop)
         outside = self._outside(move, *frame.shape[:2])
         gain = np.median((look[~outside] + 1.0) / (self._grey[~outside] + 1.0))

@@ -38,7 +38,7 @@ class Steadier:
         while start < len(views):
             self._cut(frames[start:], views[start:])
             gone = self._scenery.gone(views[start:]) if self._scenery else np.zeros(0)
-            suspects = start + np.flatnonzero(gone > self._tolerated)
+            suspects = (start + np.flatnonzero(gone > self._tolerated)).tolist()
             moved = (n for n in suspects if self._has_moved(frames[n], n, gone[n - start]))
             if (start := next(moved, len(views))) < len(views):
                 self._cut(frames[start : start + 1], views[start : start + 1])

@@ -15,7 +15,7 @@ from crl_keras.data.schema import Columns, joined
 
 # Frames by which a window reaches back, or ahead.
 _REACHES = np.array([0, 1, 2, 3, 5, 8, 12, 17, 24])
-_FARTHEST = _REACHES[-1]
+_FARTHEST = int(_REACHES[-1])
 # Half the width of a 90% interval, in standard deviations.
 _INTERVAL = 1.645
 # A window must explain a frame to within this multiple of the flicker from frame to frame, together
@@ -26,8 +26,8 @@ _REWARD, _SHARPNESS = 0.7, 0.5
 # An unreadable frame's error is taken to be this many times as large as its interval says.
 _BLIND = 100.0
 # Frames are a video if their steps are below this share of those between unrelated ones, of which
-# it takes so many to tell. They are one too while less than the last share of their pixels change.
-_SMOOTH, _FEWEST, _AT_REST = 0.3, 8, 0.002
+# it takes so many to tell. They are one too if most of their pictures follow on closely.
+_SMOOTH, _FEWEST = 0.3, 8
 _CHUNK = 256
 _TINY = 1e-12
 
@@ -37,14 +37,14 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.sum(values * weights, axis=1) / (np.sum(weights, axis=1) + _TINY)
 
 
-def _is_video(angles: np.ndarray, sound: np.ndarray, changed: np.ndarray) -> np.ndarray:
+def _is_video(angles: np.ndarray, sound: np.ndarray, follows: np.ndarray) -> np.ndarray:
     """(N,), from windows (N, frames, joints), and (N, frames, 1) for the other two."""
     pairs = sound[:, 1:] * sound[:, :-1]
     steps = _mean(np.diff(angles, axis=1) ** 2, pairs)
     spread = _mean((angles - _mean(angles, sound)[:, None]) ** 2, sound)
     smooth = np.mean(steps / (2 * spread + _TINY), axis=1) < _SMOOTH
-    resting = _mean(changed[:, 1:] < _AT_REST, pairs)[:, 0] > 0.5
-    return resting | (smooth & (pairs.sum(axis=(1, 2)) >= _FEWEST))
+    alike = _mean(follows[:, 1:], pairs)[:, 0] > 0.5
+    return alike | (smooth & (pairs.sum(axis=(1, 2)) >= _FEWEST))
 
 
 def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
@@ -55,7 +55,7 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     near = {name: column.take(places, 0, mode="clip") for name, column in found.items()}
     own, blind = near["angles"][:, back], near["unreadable"][..., None]
     y, sound = near["angles"].astype(float) - own[:, None], 1.0 * (there & ~blind)
-    video = _is_video(y, sound, near["changed"][..., None])[:, None]
+    video = _is_video(y, sound, near["follows"][..., None])[:, None]
     error = (near["high"] - near["low"]).astype(float) / (2 * _INTERVAL) + _TINY
     time = (near["ticks"] - near["ticks"][:, [back]])[..., None]
 
@@ -92,7 +92,7 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
 
 
 def _read(found: Columns, ticks: np.ndarray) -> Columns:
-    names = ("angles", "low", "high", "unreadable", "changed")
+    names = ("angles", "low", "high", "unreadable", "follows")
     return {name: found[name] for name in names} | {"ticks": ticks.astype(float)}
 
 

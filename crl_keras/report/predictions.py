@@ -73,7 +73,8 @@ class Table:
                 for start in range(0, len(frames), _ROWS):
                     part = self._scaled({n: c[start : start + _ROWS] for n, c in found.items()})
                     ends = np.stack([part["low"], part["high"]], -1).reshape(len(part["low"]), -1)
-                    numbers = np.column_stack([*[part.get("time")] * live, part["angles"], ends])
+                    numbers = np.c_[part["angles"], ends]
+                    numbers = np.c_[part["time"], numbers] if live else numbers
                     columns = (frames[start : start + _ROWS], numbers.round(5), part["unfamiliar"])
                     rows = zip(*(column.tolist() for column in columns), strict=True)
                     write([frame, *row, *lost, int(mark)] for frame, row, mark in rows)

@@ -139,9 +139,10 @@ class Registered:
         for index, move in moved.items():
             self.moves.setdefault(index, {})[camera] = scenery, move
         most = max(map(scenery.described, moved.values()), key=lambda m: m.right**2 + m.down**2)
+        episodes = names.some(self._source.episodes[n] for n in moved)
         return (
-            f"Camera {camera} stood elsewhere in {names.some(self._source.episodes[n] for n in moved)}"
-            f", and those frames were put back in place. At most it had moved by {most}."
+            f"Camera {camera} stood elsewhere in {episodes}, and those frames were put back in "
+            f"place. At most it had moved by {most}."
         )
 
 

@@ -124,7 +124,7 @@ class Feed:
             with contextlib.suppress(av.FFmpegError):
                 for frame in packet.decode():
                     if frame.opaque and not frame.is_corrupt:
-                        shot = Shot(*frame.opaque, frame)
+                        shot = Shot(frame.opaque[0], frame.opaque[1], frame)
         return shot
 
     def pixels(self, shot: Shot) -> np.ndarray:

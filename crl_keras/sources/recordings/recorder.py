@@ -49,7 +49,8 @@ class Plan:
                 f"{folder} is not a plan of continuous motion, with a rate in its "
                 f"{free_motion.SETTINGS}. The command `plan` writes one."
             )
-        episodes, joints = {}, []
+        episodes: dict[str, np.ndarray] = {}
+        joints: list[str] = []
         for episode in found:
             sheet = spreadsheet.read(episode / free_motion.POSES, "frame")
             joints = joints or [name for name in sheet.header if names.key(name) != "frame"]
@@ -109,7 +110,8 @@ def _cameras(
     given: Mapping[str, Camera], options: Mapping[str, str]
 ) -> Iterator[Callable[[], dict[str, np.ndarray]]]:
     """Yields a function that returns each one's present frame."""
-    sources, shapes = {}, {}
+    sources = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for name, camera in given.items():
         if not names.tidy(name) or name.startswith(".") or set(name) & set("/\\"):
             raise InputError(f"{name!r} cannot name a camera, since it is to name a file.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from crl_keras.data.schema import Metadata
+from crl_keras.data.schema import Crop, Metadata
 from crl_keras.data.steadying import Steadier
 from crl_keras.runtime import console, threads
 from crl_keras.sources.recordings.recording import BATCH, Timeline
@@ -22,7 +22,7 @@ def views(
     timeline: Timeline,
     indices: np.ndarray,
     metadata: Metadata,
-    steadiers: Sequence[Steadier] = (),
+    steadiers: Sequence[Crop | Steadier] = (),
     verb: str = "Estimating",
 ) -> Iterator[Iterator[np.ndarray]]:
     """Yields the batches of `Timeline.views`, with a thread decoding each camera.

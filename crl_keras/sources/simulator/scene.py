@@ -157,7 +157,9 @@ class Scene:
             return bool(client.getClosestPoints(other, self._body, _CLEARANCE, its_link, link))
 
         shares = np.zeros(len(pairs))
-        for pose in np.random.default_rng(0).uniform(*ends.T, (_SURVEYED, len(ends))):
+        for pose in np.random.default_rng(0).uniform(
+            ends[:, 0], ends[:, 1], (_SURVEYED, len(ends))
+        ):
             self._set(pose)
             shares += [near(*pair) / _SURVEYED for pair in pairs]
         parents = {link: client.getJointInfo(self._body, link)[16] for link in self._links}
