@@ -21,6 +21,7 @@ from sklearn import metrics
 
 import crl_keras
 from crl_keras import runtime
+from crl_keras.data.schema import joined
 from crl_keras.jobs import options
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.sources.recordings import planning, recording, spreadsheet
@@ -115,7 +116,7 @@ def _others(folder: pathlib.Path, truth: dict[int, np.ndarray]) -> dict[str, np.
             views = timeline.views(own, metadata.crops, metadata.image_size)
             parts += [prepare({"views": batch}) for batch in views]
         angles = np.concatenate([truth[episode][own - LAG] for episode, own in frames.items()])
-        return {n: np.concatenate([p[n] for p in parts]) for n in parts[0]} | {"angles": angles}
+        return joined(parts) | {"angles": angles}
 
     def every(episodes: tuple[int, ...]) -> dict[int, np.ndarray]:
         return {episode: LAG + np.arange(len(truth[episode])) for episode in episodes}
@@ -192,12 +193,18 @@ def _plot(folder: pathlib.Path, true: np.ndarray, ends: list[np.ndarray], cut: i
     figure.savefig(folder / "al5d.png", dpi=90)
 
 
-def _marks(folder: pathlib.Path, truth: np.ndarray) -> None:
+def _faults(folder: pathlib.Path, truth: list[np.ndarray]) -> None:
+    """Filtering, moved cameras and marks, on the test episodes."""
     import marks
+    import moved
 
-    estimator = crl_keras.load(folder / "run")
-    timeline = recording.at(folder / f"test/{TEST[0]}").select(estimator.cameras).timeline()
-    marks.show_faults(estimator, np.array([*timeline.frames(LAG + np.arange(len(truth)))]), truth)
+    estimator, episodes = crl_keras.load(folder / "run"), []
+    for episode, angles in zip(TEST, truth, strict=True):
+        timeline = recording.at(folder / f"test/{episode}").select(estimator.cameras).timeline()
+        episodes.append(np.array([*timeline.frames(LAG + np.arange(len(angles)))]))
+    moved.show_filtering("unmoved", estimator, episodes, np.concatenate(truth))
+    moved.show_knocks(estimator, episodes, np.concatenate(truth))
+    marks.show_faults(estimator, episodes[0], truth[0])
 
 
 def main(_: list[str]) -> None:
@@ -225,7 +232,7 @@ def main(_: list[str]) -> None:
     for found in json.loads((folder / "run/metrics.json").read_text())["verdicts"]:
         print("{environment}: {verdict} ({separation:.2f}, purity {purity:.2f})".format(**found))
     print("Files to CSV: {seconds:.0f} s, {gigabytes:.1f} GB".format(**cost))
-    _marks(folder, np.radians(truth[TEST[0]]))
+    _faults(folder, [np.radians(truth[episode]) for episode in TEST])
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ from sklearn import metrics
 
 import crl_keras
 from crl_keras.data.images import at_most
-from crl_keras.runs.run_folder import RunFolder
-from crl_keras.runtime import threads
+from crl_keras.data.schema import joined
 from crl_keras.sources.recordings import layouts, planning
 
 DATASET = flags.DEFINE_string("dataset", None, "The public dataset's folder.", required=True)
@@ -72,17 +71,14 @@ def main(arguments: list[str]) -> None:
         ("calibrate", "--model_dir=run", "--labels=few.csv", "--unit=radians"),
     )
 
-    run = RunFolder(folder / "run")
-    estimator, metadata, angles = crl_keras.load(folder / "run"), run.record.metadata, []
-    batches: list[dict[str, np.ndarray]] = []
+    estimator, batches, angles = crl_keras.load(folder / "run"), [], []
+    metadata = estimator.run.record.metadata
     for index, recording in zip(test, source.recordings(test), strict=True):
         timeline = recording.timeline()
         frames = np.arange(min(len(timeline), len(states[index].values)))
-        views = timeline.views(frames, metadata.crops, metadata.image_size)
-        batches += threads.mapped(estimator.measure, views)
+        batches.append(vars(estimator.estimate(np.array([*timeline.frames(frames)]))))
         angles.append(states[index].values[frames, RIGHT_ARM])
-    found = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    true = np.concatenate(angles)
+    found, true = joined(batches), np.concatenate(angles)
     r2 = metrics.r2_score(true, found["angles"], multioutput="raw_values")
     measuring.keep(folder / "run", metadata.block, r2)
     covered = np.mean((found["low"] <= true) & (true <= found["high"]))

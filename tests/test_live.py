@@ -164,7 +164,8 @@ robot, goal = Robot(), np.array([-0.3, 0.3])
 def test_the_manuals_control_loop_reaches_its_goal(arm, tmp_path):
     shutil.copytree(arm / "run", tmp_path / "runs/my_arm")
     loop = re.search(r"```python\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.S)[1]
-    script = f"{inspect.getsource(picture)}{ROBOT}{loop}assert np.abs(robot.pose - goal).max() < 0.25, robot.pose"
+    check = "assert np.abs(robot.pose - goal).max() < 0.25, robot.pose"
+    script = inspect.getsource(picture) + ROBOT + loop + check
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=WITHOUT_TENSORFLOW, check=True)
 
 

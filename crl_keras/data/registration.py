@@ -63,7 +63,8 @@ def _detail(look: np.ndarray, blur: float) -> np.ndarray:
 
 def _warped(picture: np.ndarray, matrix: np.ndarray, **options: object) -> np.ndarray:
     how = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
-    return cv2.warpAffine(picture, matrix[:2], picture.shape[1::-1], **how | options)  # type: ignore[call-overload]
+    found = cv2.warpAffine(picture, matrix[:2], picture.shape[1::-1], **how | options)  # type: ignore[call-overload]
+    return np.atleast_3d(found)
 
 
 class Scenery:
@@ -99,7 +100,8 @@ class Scenery:
             return np.zeros(len(views))
         first, second = views.reshape(len(views), -1).take(self._pairs, 1).swapaxes(0, 1)
         kept = np.subtract(second, first, dtype="f") / self._steps
-        return np.count_nonzero(kept < _FADED, axis=1) / len(self._steps)
+        # The faint edges that an arm leaves in a median count for little.
+        return (kept < _FADED) @ np.abs(self._steps) / np.abs(self._steps).sum()
 
     def explain(self, frame: np.ndarray, gone: float) -> tuple[Undoing, float] | None:
         """For a frame with so many edges `gone`: what brings them back, and how many it leaves."""
@@ -216,7 +218,7 @@ class Undoing:
     def backdrop(self) -> np.ndarray:
         """The scene in the frame's light. If it is grey, the nearest pixels lend their colour."""
         scenery, (height, width, _) = self._scenery, self._frame.shape
-        near = np.atleast_3d(_warped(self._frame, self.matrix))
+        near = _warped(self._frame, self.matrix)
         grey = scenery.look(scenery.picture)
         gain = np.median((scenery.look(near, scenery.crop) + 1.0) / (grey + 1.0))
         how = {"flags": cv2.INTER_CUBIC, "borderMode": cv2.BORDER_REPLICATE}
@@ -239,12 +241,5 @@ class Undoing:
             return frame
         if frame.shape != self._frame.shape:
             return Undoing(self._scenery, self.move, frame)(frame)
-        return np.atleast_3d(
-            _warped(
-                frame,
-                self.matrix,
-                dst=self.backdrop.copy(),
-                borderMode=cv2.BORDER_TRANSPARENT,
-                flags=self._flags,
-            )
-        )
+        behind = {"dst": self.backdrop.copy(), "borderMode": cv2.BORDER_TRANSPARENT}
+        return _warped(frame, self.matrix, flags=self._flags, **behind)

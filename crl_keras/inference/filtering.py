@@ -2,7 +2,7 @@
 
 Around each frame, a line is fitted to each joint over windows that reach back and ahead by several
 lengths. The result is the mean of those lines, each weighted by how many frames it explains. A
-window that crosses a cut or a sudden turn explains few, so neither is smeared.
+window that crosses a sudden turn explains few, and none crosses a jump, so neither is smeared.
 """
 
 from __future__ import annotations
@@ -18,16 +18,20 @@ _REACHES = np.array([0, 1, 2, 3, 5, 8, 12, 17, 24])
 _FARTHEST = int(_REACHES[-1])
 # Half the width of a 90% interval, in standard deviations.
 _INTERVAL = 1.645
-# A window must explain a frame to within this multiple of the flicker from frame to frame, together
-# with this share of the frame's whole error. Most of that error lasts, and no filter removes it.
-_FLICKER, _LASTING = 1.0, 0.3
-# What a window gains in log-weight for each frame that it holds, and how sharply windows compete.
-_REWARD, _SHARPNESS = 0.7, 0.5
+# A window's log-weight falls by half of each frame's squared miss, in units of that frame's error.
+# It rises for each frame by the first of these, and by the second times the share of the error that
+# flickers. The rest lasts as long as the pose does, and no filter removes it.
+_REWARD, _FLICKER = 0.12, 0.7
+# Windows compete more gently than independent errors would have them do.
+_SHARPNESS = 0.25
 # An unreadable frame's error is taken to be this many times as large as its interval says.
 _BLIND = 100.0
 # Frames are a video if their steps are below this share of those between unrelated ones, of which
 # it takes so many to tell. They are one too if most of their pictures follow on closely.
 _SMOOTH, _FEWEST = 0.3, 8
+# A step is a jump if it is so many times the errors of its two frames, and the usual step too. The
+# first figure is for the joints' root mean square, and the second for any one of them.
+_JUMP = (2.3, 4.0)
 _CHUNK = 256
 _TINY = 1e-12
 
@@ -47,6 +51,16 @@ def _is_video(angles: np.ndarray, sound: np.ndarray, follows: np.ndarray) -> np.
     return alike | (smooth & (pairs.sum(axis=(1, 2)) >= _FEWEST))
 
 
+def _unbroken(angles: np.ndarray, error: np.ndarray, sound: np.ndarray, own: int) -> np.ndarray:
+    """(N, frames, 1): whether no jump lies between a frame and the window's `own`."""
+    pairs, steps = sound[:, 1:] * sound[:, :-1], np.abs(np.diff(angles, axis=1))
+    usual = np.maximum(np.hypot(error[:, 1:], error[:, :-1]), _mean(steps, pairs)[:, None])
+    sizes = pairs * steps / usual
+    jumps = (np.mean(sizes**2, axis=2) > _JUMP[0] ** 2) | (sizes.max(axis=2) > _JUMP[1])
+    stretch = np.pad(jumps.cumsum(axis=1), [(0, 0), (1, 0)])
+    return (stretch == stretch[:, [own]])[..., None]
+
+
 def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     """`angles`, `low` and `high` for those `rows`, from frames up to so far `ahead`."""
     back = 2 * _FARTHEST - ahead
@@ -59,12 +73,14 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     error = (near["high"] - near["low"]).astype(float) / (2 * _INTERVAL) + _TINY
     time = (near["ticks"] - near["ticks"][:, [back]])[..., None]
 
+    there &= _unbroken(y, error, sound, back)
+    sound *= there
+
     # The settings: how much of the error flickers, and how fast each joint moves.
     triples, spans = sound[:, 2:] * sound[:, 1:-1] * sound[:, :-2], sound[:, 4:] * sound[:, :-4]
     flicker = _mean(np.minimum(np.abs(np.diff(y, 2, axis=1)) / error[:, 1:-1], 4), triples) / 2
     speed = _mean(((y[:, 4:] - y[:, :-4]) / (time[:, 4:] - time[:, :-4] + _TINY)) ** 2, spans)
-    noise = error * np.hypot(_FLICKER * flicker, _LASTING)[:, None]
-    weight = there / np.where(blind, _BLIND * error, noise) ** 2
+    weight = there / np.where(blind, _BLIND * error, error) ** 2
 
     terms = [weight, weight * time, weight * time**2, weight * y, weight * y * time, weight * y**2]
     sums = np.pad(np.cumsum([*terms, sound + 0 * y], axis=2), [(0, 0), (0, 0), (1, 0), (0, 0)])
@@ -74,7 +90,8 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     w, wtt = w + _TINY, wtt + 1 / (speed[:, None] + _TINY)
     determinant = np.maximum(w * wtt - wt**2, _TINY)
     level, slope = (wtt * wy - wt * wyt) / determinant, (w * wyt - wt * wy) / determinant
-    score = _SHARPNESS * (_REWARD * count - (wyy - level * wy - slope * wyt) / 2)
+    reward = _REWARD + _FLICKER * flicker[:, None] ** 2
+    score = _SHARPNESS * (reward * count - (wyy - level * wy - slope * wyt) / 2)
     # A window with no sound frame says nothing.
     chance = np.exp(score - score.max(axis=1, keepdims=True)) * (count > 0)
 
