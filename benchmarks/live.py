@@ -79,10 +79,11 @@ def _live(folder: pathlib.Path, found: recording.Recording) -> None:
                     memory.append(process.memory_info().rss / 1e6)
     when, frame, marked = np.transpose(rows)
     late = 1000 * np.quantile(when - np.take(sent, frame.astype(int)), [0.5, 0.95])
+    held = np.take(memory, np.linspace(0, len(memory) - 1, 6, dtype=int)).round()
     print(
         f"First row after {when[0] - started:.2f} s; {len(rows) / np.ptp(when):.1f} rows a second, "
         f"{marked.mean():.0%} marked; from frame to row {late.round()} ms at the median and the "
-        f"95th percentile; MB at six moments {np.take(memory, np.linspace(0, len(memory) - 1, 6, dtype=int)).round()}"
+        f"95th percentile; MB at six moments {held}"
     )
 
 

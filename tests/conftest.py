@@ -1,4 +1,3 @@
-import gc
 import os
 
 import filelock
@@ -42,18 +41,6 @@ def pytest_collection_modifyitems(items):
     """The longest files go first, so that both test processes finish together."""
     ranks = {f"test_{name}": rank for rank, name in enumerate(LONGEST)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def forget_graphs():
-    """TensorFlow keeps every graph that holds a SiLU for its gradient: 160 MB for each run."""
-    yield
-    from tensorflow.python.framework import ops
-
-    for name in list(ops._gradient_registry._registry):
-        if name.startswith("CustomGradient-"):
-            del ops._gradient_registry._registry[name]
-    gc.collect()
 
 
 @pytest.fixture(scope="session")

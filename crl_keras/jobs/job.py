@@ -42,7 +42,8 @@ def run(
     with cluster.explained():
         # Everything that can be refused is, before minutes go into the data.
         feasibility.check(settings, cluster.replicas)
-        cluster.from_chief(lambda: run_folder.check_available(path, settings))
+        if cluster.workers > 1:
+            cluster.from_chief(lambda: run_folder.check_available(path, settings))
         print(cluster.announcement(), file=sys.stderr)
         if settings.networks.architecture == "pretrained":
             weights.read(settings.placement.trunk_dir)

@@ -19,6 +19,7 @@ from crl_keras.data import storage
 from crl_keras.data.schema import Columns
 from crl_keras.jobs.baselines.task import Task
 from crl_keras.method import losses
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.base import Tensor, Tensors
 from crl_keras.method.pipeline import Batched
 from crl_keras.settings import Phase, Schedule
@@ -73,7 +74,7 @@ def _transformer(tokens: int, inputs: int, size: Size, depth: int) -> keras.Mode
         attention = ops.softmax(ops.matmul(query, ops.swapaxes(key, 2, 3)) / each**0.5 + bias)
         mixed = layers.Permute((2, 1, 3))(ops.matmul(attention, value))
         x += layers.Dense(size.width)(layers.Reshape((tokens, size.width))(mixed))
-        hidden = layers.Dense(4 * size.width, activation="silu")(layers.LayerNormalization()(x))
+        hidden = layers.Dense(4 * size.width, activation=silu)(layers.LayerNormalization()(x))
         x += layers.Dense(size.width)(hidden)
     return keras.Model([values, visible], layers.LayerNormalization()(x))
 
@@ -167,7 +168,7 @@ def _joint_net(encoder: keras.Model, image_shape: tuple[int, ...], mean: np.ndar
     patches, width = _patches(views), encoder.output_shape[-1]
     pooled = ops.mean(encoder([patches, ops.ones_like(patches[..., 0])]), axis=1)
     pooled = ops.reshape(pooled, (-1, image_shape[0] * width))
-    hidden = [layers.Dense(min(4 * width, 1024), activation="silu") for _ in range(2)]
+    hidden = [layers.Dense(min(4 * width, 1024), activation=silu) for _ in range(2)]
     change = layers.Dense(len(mean), kernel_initializer="zeros", name="change_output")
     start = keras.initializers.Constant(mean.tolist())
     angles = layers.Dense(len(mean), kernel_initializer="zeros", bias_initializer=start)(pooled)

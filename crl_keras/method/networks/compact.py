@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.base import AE1, AE2, Tensor
 from crl_keras.method.networks.sparse import SparseAE1
 from crl_keras.method.networks.tiles import CELL
@@ -16,7 +17,7 @@ from crl_keras.settings import NetworkSettings
 
 def _perceptron(inputs: Tensor, width: int, outputs: int, residuals: bool) -> Tensor:
     """A linear map, plus a smooth correction that starts at zero; or a plain perceptron."""
-    x = layers.Dense(width, activation="silu")(layers.Dense(width, activation="silu")(inputs))
+    x = layers.Dense(width, activation=silu)(layers.Dense(width, activation=silu)(inputs))
     if not residuals:
         return layers.Dense(outputs, name="plain_output")(x)
     correction = layers.Dense(outputs, kernel_initializer="zeros", name="correction_output")(x)

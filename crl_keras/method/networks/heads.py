@@ -12,6 +12,7 @@ import keras
 from keras import layers, ops
 
 from crl_keras.data.schema import Metadata
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.base import Tensor
 from crl_keras.settings import NetworkSettings
 
@@ -43,8 +44,8 @@ class PairHead(Head):
         self.pair = keras.Sequential(
             [
                 keras.Input((self.contrasts,)),
-                layers.Dense(128, activation="silu", name="pair_input"),
-                layers.Dense(128, activation="silu"),
+                layers.Dense(128, activation=silu, name="pair_input"),
+                layers.Dense(128, activation=silu),
                 layers.Dense(self.contrasts, kernel_initializer="zeros", name="pair_output"),
             ],
             name="pair",

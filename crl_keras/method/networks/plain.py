@@ -15,6 +15,7 @@ import numpy as np
 from keras import layers, ops
 
 from crl_keras.errors import InputError
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.base import AE1, Tensor, Tensors
 from crl_keras.method.networks.compact import ae2, ldr
 from crl_keras.method.networks.sparse import stack
@@ -63,7 +64,7 @@ class PlainAE1(AE1):
         self.drawn = self._coarse(np.zeros((1, *image_shape), "f")).shape[1:]
         self.mean = self.add_weight(self.drawn, "zeros", trainable=False, name="mean")
         self.spread = self.add_weight(self.drawn, "ones", trainable=False, name="spread")
-        self.painter = stack("painter", size[1], (width, math.prod(self.drawn)), "silu")
+        self.painter = stack("painter", size[1], (width, math.prod(self.drawn)), silu)
 
     def get_config(self) -> dict[str, Any]:
         encoder = keras.saving.serialize_keras_object(self.encoder)
@@ -147,7 +148,7 @@ def _convolutional(settings: NetworkSettings, image_shape: Sequence[int]) -> ker
     x = layers.Dense(settings.cell_width, "relu")(Places()(x))
     pooled = [layers.MaxPooling2D(x.shape[1:3])(x), layers.AveragePooling2D(x.shape[1:3])(x)]
     x = layers.LayerNormalization()(layers.Flatten()(layers.Concatenate()(pooled)))
-    x = layers.Dense(settings.features)(layers.Dense(settings.width, "silu")(x))
+    x = layers.Dense(settings.features)(layers.Dense(settings.width, silu)(x))
     return keras.Model(inputs, x, name="encoder")
 
 
@@ -158,7 +159,7 @@ def ae1(
     encoder: keras.Model | None = None,
 ) -> AE1:
     if encoder is None and len(image_shape) == 2:
-        encoder = stack("encoder", image_shape[1], (settings.width, settings.features), "silu")
+        encoder = stack("encoder", image_shape[1], (settings.width, settings.features), silu)
     return PlainAE1(
         image_shape,
         head,

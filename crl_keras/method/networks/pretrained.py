@@ -17,6 +17,7 @@ import safetensors.numpy
 from keras import layers, ops
 
 from crl_keras.method.networks import weights
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.background import Exposure
 from crl_keras.method.networks.base import AE1, Tensor, Tensors
 from crl_keras.method.networks.compact import ae2, ldr
@@ -79,11 +80,11 @@ class PretrainedAE1(AE1):
         self.spread = self.add_weight((CHANNELS,), "ones", **fixed)
         self.warmth = self.add_weight((self.cameras * _PATCHES**2,), "zeros", **fixed)
         inputs, pooled = CHANNELS + self._places.shape[1], 2 * self.cameras * cell_width
-        self.reader = stack("reader", inputs, (cell_width, cell_width), "silu")
+        self.reader = stack("reader", inputs, (cell_width, cell_width), silu)
         self.normalise = layers.LayerNormalization(name="normalise")
         self.normalise.build((None, pooled))
-        self.combiner = stack("combiner", pooled, (width, width, features), "silu")
-        self.painter = stack("painter", features, (width, self.cameras * _PATCHES**2 * 3), "silu")
+        self.combiner = stack("combiner", pooled, (width, width, features), silu)
+        self.painter = stack("painter", features, (width, self.cameras * _PATCHES**2 * 3), silu)
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}

@@ -15,6 +15,7 @@ import numpy as np
 from keras import layers, ops
 
 from crl_keras.method.networks import tiles as tiling
+from crl_keras.method.networks.activation import silu
 from crl_keras.method.networks.background import Exposure
 from crl_keras.method.networks.base import AE1, Tensor, Tensors
 from crl_keras.method.networks.tiles import CELL, MARGIN, TILE
@@ -31,7 +32,7 @@ _HIDDEN, _PROBES = 4, 2
 
 
 def stack(
-    name: str, inputs: int, widths: Sequence[int], activation: str, last: str = "linear"
+    name: str, inputs: int, widths: Sequence[int], activation: Any, last: str = "linear"
 ) -> keras.Model:
     hidden = [layers.Dense(width, activation) for width in widths[:-1]]
     output = layers.Dense(widths[-1], last)
@@ -77,12 +78,12 @@ class SparseAE1(AE1):
         places = self.cameras * _PLACE_FEATURES
         pooled, glanced = 3 * cell_width, self.cameras * cell_width
         self.glance = stack("glance", _WINDOW**2 + places, (cell_width,) * 2, "relu", "relu")
-        self.context = stack("context", glanced, (width, glanced), "silu")
+        self.context = stack("context", glanced, (width, glanced), silu)
         self.cell_code = stack("cell_code", cell_width, (cell_width,), "linear")
         self.study = stack("study", cell_width, (pooled,), "linear")
         self.normalise = layers.LayerNormalization(name="normalise")
         self.normalise.build((None, self.cameras * pooled))
-        self.trunk = stack("trunk", self.cameras * pooled, (width, width, width, features), "silu")
+        self.trunk = stack("trunk", self.cameras * pooled, (width, width, width, features), silu)
         self.view_code = stack("view_code", features, (self.cameras * width,), "linear")
         self.place_code = stack("place_code", places, (width,), "linear")
         self.painter = stack("painter", width, (width, 2 * CELL**2), "relu")
