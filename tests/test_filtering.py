@@ -34,7 +34,8 @@ def estimated(truth, noise=NOISE, follows=True):
         "angles": angles,
         "low": angles - reach,
         "high": angles + reach,
-        "unreadable": np.zeros(len(truth), bool),
+        "unreadable": (marks := np.zeros(len(truth), bool)),
+        "unfamiliar": marks,
         "follows": np.full(len(truth), follows),
     }
 
@@ -65,7 +66,8 @@ def test_an_arm_at_rest_is_filtered_too(way):
 def test_unrelated_stills_come_back_exactly(seed, count, noise):
     found = estimated(np.random.default_rng(seed).uniform(-1, 1, (count, 6)), noise, False)
     for way in (filtering.both_ways, causal):
-        np.testing.assert_equal(way(found), found)
+        after = way(found)
+        np.testing.assert_equal({name: after[name] for name in found}, found)
 
 
 @either_way
@@ -92,6 +94,17 @@ def test_a_short_occlusion_is_carried_with_wider_intervals_and_a_long_one_is_not
     assert np.all((after["high"] - after["low"])[short] > (found["high"] - found["low"])[short])
     np.testing.assert_array_equal(after["angles"][220:280], found["angles"][220:280])
     assert np.abs(after["angles"] - truth)[[99, 106, 199, 300]].max() < 0.12
+
+
+def test_only_a_lone_torn_frame_of_a_file_loses_its_mark():
+    truth = walk()
+    found = estimated(truth)
+    found["unreadable"][[0, 50, 100, 101]] = True
+    found["angles"][50] += 2
+    after = filtering.both_ways(found)
+    assert np.flatnonzero(after["unfamiliar"]).tolist() == [0, 100, 101]
+    assert covered(after, truth)[50].all()
+    assert causal(found)["unfamiliar"][50]
 
 
 def test_a_frame_counts_for_less_the_wider_its_interval_is():

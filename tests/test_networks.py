@@ -9,6 +9,7 @@ from crl_keras.evaluation.faults import Fault
 from crl_keras.method import networks
 from crl_keras.settings import NetworkSettings
 from crl_keras.training import corruption
+from crl_keras.training.liveliness import Liveliness
 
 SIZES = NetworkSettings()
 
@@ -147,3 +148,22 @@ def test_a_poses_faults_depend_on_its_pixels_alone(dataset):
     corrupted = corruption.corrupt(views)
     np.testing.assert_array_equal(corruption.corrupt(views[::-1])[::-1], corrupted)
     assert 0.6 < (corrupted != views).any(axis=(1, 2, 3, 4)).mean() < 0.9
+
+
+def test_cells_that_differ_only_between_stretches_are_passed_over():
+    random, lively = np.random.default_rng(0), Liveliness()
+    for stretch in range(6):
+        views = np.full((1, 64, 64, 3), 100, np.uint8)
+        views[:, :, :32] = random.integers(50, 150, (64, 32, 3))
+        for _ in range(8):
+            views[:, :, 32:] = random.integers(70, 130, (64, 32, 3))
+            lively.add(views, stretch)
+    ae1 = networks.new_ae1(NetworkSettings("pretrained"), views.shape, None, "")
+    ae1.adapt(np.full((4, *views.shape), 100, np.uint8))
+
+    def on_the_left():
+        return np.mean(ae1.prepare(views[None])["places"].numpy() % 16 < 8)
+
+    assert on_the_left() > 0.6
+    ae1.prefer(lively.variances())
+    assert on_the_left() < 0.1

@@ -109,7 +109,7 @@ def flags(metadata: schema.Metadata, preset: Mapping[str, Any]) -> list[str]:
     if metadata.vectors:
         # A perceptron's steps are cheap, and it soon learns the environments' noise by heart.
         found += [f"--ae1_steps={steps['ae1_steps']}", f"--ae1_batch_size={batch // 48 * 48}"]
-        found.append("--ae1_weight_decay=0.5")
+        found += ["--ae1_learning_rate=0.01", "--ae1_weight_decay=0.2"]
     if metadata.distances:
         # A sum of signs drifts from the angle within seconds. A sum of distances does not.
         found += [f"--ae1_window={6 * preset['ae1_window']}", "--speed_spread=0"]

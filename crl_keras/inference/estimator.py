@@ -124,7 +124,7 @@ class Estimator:
         return {name: each.move for name, each in zip(self.cameras, steadiers, strict=False)}
 
     def estimate(self, images: Images, filtered: bool = True) -> Estimate:
-        """Their joint angles, each with an interval, and the marks of `unfamiliar`.
+        """Their joint angles, each with an interval, and marks on those that cannot be relied on.
 
         Where the images are a video, they are `filtered` over time.
         """

@@ -62,7 +62,7 @@ def _unbroken(angles: np.ndarray, error: np.ndarray, sound: np.ndarray, own: int
 
 
 def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
-    """`angles`, `low` and `high` for those `rows`, from frames up to so far `ahead`."""
+    """`angles`, `low`, `high` and `carried` for those `rows`, from frames up to so far `ahead`."""
     back = 2 * _FARTHEST - ahead
     places = rows[:, None] + np.arange(-back, ahead + 1)
     there = ((places >= 0) & (places < len(found["ticks"])))[..., None]
@@ -105,7 +105,8 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     drift = _INTERVAL * np.sqrt(speed) * np.where(carried, gap, 0)
     reach = np.where(carried, 1.2 * _INTERVAL * _mean(error, sound) + drift, reach)
     ends_of = {"low": own + shift - reach, "high": own + shift + reach, "angles": own + shift}
-    return {n: np.where(used, c, near[n][:, back]).astype("f") for n, c in ends_of.items()}
+    kept = {n: np.where(used, c, near[n][:, back]).astype("f") for n, c in ends_of.items()}
+    return kept | {"carried": carried[:, 0]}
 
 
 def _read(found: Columns, ticks: np.ndarray) -> Columns:
@@ -115,10 +116,17 @@ def _read(found: Columns, ticks: np.ndarray) -> Columns:
 
 def both_ways(found: Columns, ticks: np.ndarray | None = None) -> Columns:
     """A whole recording's columns of `Streaks`, taken at those `ticks` or else evenly."""
-    count = len(found["angles"])
+    if not (count := len(found["angles"])):
+        return found
     read = _read(found, np.arange(count) if ticks is None else ticks)
     chunks = np.array_split(np.arange(count), count // _CHUNK + 1)
-    return found | joined(_filtered(read, rows, _FARTHEST) for rows in chunks) if count else found
+    after = found | joined(_filtered(read, rows, _FARTHEST) for rows in chunks)
+    # One torn frame between two good ones is bridged, with an interval that holds both of theirs.
+    marks = np.pad(found["unfamiliar"], 1, constant_values=True)
+    rows = np.flatnonzero(after["carried"] & ~marks[:-2] & ~marks[2:])
+    for name, widest in (("low", np.min), ("high", np.max)):
+        after[name][rows] = widest([after[name][rows + step] for step in (-1, 0, 1)], axis=0)
+    return after | {"unfamiliar": found["unfamiliar"] & ~np.isin(np.arange(count), rows)}
 
 
 class Causal:

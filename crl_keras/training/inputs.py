@@ -16,6 +16,7 @@ from crl_keras.method.pipeline import Batched
 from crl_keras.runtime import console, threads
 from crl_keras.settings import Knowledge
 from crl_keras.training import corruption
+from crl_keras.training.liveliness import Liveliness
 
 # The only columns that methods `paper` and `guided` read from disk.
 VISIBLE = ("views", "environment", "side")
@@ -41,6 +42,7 @@ class Frames:
             change few pixels. If they may be seen, `group` counts the episodes, the anchors or a
             log's stretches, and `direction` is the move's sign.
         commands: The dataset's column of that name, if it has one that may be seen.
+        variances: For the pictures of a command log, those of `Liveliness`.
     """
 
     def __init__(self, dataset: schema.Data, split: str, knowledge: Knowledge) -> None:
@@ -50,7 +52,12 @@ class Frames:
         present = {"record", *metadata.optional_columns}
         names += tuple(name for name in _FACTS[knowledge.facts] if name in present)
         keys = array.array("q")
-        changes = array.array("d")
+        changes, lively, stretches = array.array("d"), Liveliness(), None
+        self.commands = None
+        if knowledge.facts == "directions" and "commands" in present:
+            self.commands = dataset.read(split, ["commands"])["commands"]
+            if metadata.design.logged and not metadata.vectors:
+                stretches = iter(commands.stretches(self.commands))
 
         def keyed() -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
             previous = 0
@@ -60,6 +67,8 @@ class Frames:
                 for views, row in zip(batch["views"], labels, strict=True):
                     key = (zlib.crc32(views), *row)
                     keys.extend(key)
+                    if stretches:
+                        lively.add(views, next(stretches))
                     if video:
                         coarse = (views[:, ::2, ::2, 0] if views.ndim == 4 else views).astype(float)
                         changes.append(np.abs(coarse - previous).mean())
@@ -83,9 +92,8 @@ class Frames:
         self.labels |= {name: found[name] for name in ("side", "direction") if name in found}
         if "record" in found:
             self.labels["group"] = found["record"]
-        self.commands = None
-        if knowledge.facts == "directions" and "commands" in present:
-            self.commands = dataset.read(split, ["commands"])["commands"]
+        self.variances = lively.variances() if stretches else None
+        if self.commands is not None:
             self.labels["group"] = commands.stretches(self.commands)
             if knowledge.environments == "shuffled":
                 told = ~np.isnan(self.commands).any(axis=1)

@@ -129,6 +129,8 @@ class Trainer:
         ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
         if new:
             ae1.adapt(frames["train"].sample)
+            if frames["train"].variances is not None:
+                ae1.prefer(frames["train"].variances)
         if any(term.reads == "commanded" for term in self._settings.terms.values()):
             self._add_commanded(frames)
         prepare = inputs.preparer(ae1, len(frames["train"].rank))

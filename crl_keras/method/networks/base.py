@@ -96,6 +96,9 @@ class AE1(keras.Model):
         parts = (self.scene(images[at : at + 16]) for at in range(0, len(images), 16))
         self.background.adapt(np.concatenate([ops.convert_to_numpy(part) for part in parts]))
 
+    def prefer(self, variances: np.ndarray) -> None:
+        """May look less where pictures differ only between stretches (`training/liveliness.py`)."""
+
     def prepare(self, images: Tensor) -> dict[str, Tensor]:
         """What `encode` takes, and how far each view's scene has changed (`mismatch`)."""
         scene = self.scene(images)

@@ -159,7 +159,10 @@ def ae1(
     encoder: keras.Model | None = None,
 ) -> AE1:
     if encoder is None and len(image_shape) == 2:
-        encoder = stack("encoder", image_shape[1], (settings.width, settings.features), silu)
+        x = keras.Input(image_shape[1:])
+        bend = layers.Dense(settings.features, kernel_initializer="zeros")
+        parts = [layers.Dense(settings.features)(x), bend(layers.Dense(settings.width, silu)(x))]
+        encoder = keras.Model(x, layers.Add()(parts), name="encoder")
     return PlainAE1(
         image_shape,
         head,

@@ -38,6 +38,8 @@ _CELLS_SEEN, _CHANNELS_SEEN = 0.4, 0.7
 _PATCHES = 8
 # A squared difference of red and blue below which a scene has no colour to speak of.
 _NEUTRAL = 4.0
+# A cell's interest is this power of the share of its variance that lies within stretches.
+_PREFERENCE = 5
 
 
 @keras.saving.register_keras_serializable("crl_keras")
@@ -47,6 +49,7 @@ class PretrainedAE1(AE1):
     Attributes:
         usual: The trunk's median features of each cell, (cameras, grid, channels).
         spread: The standard deviation of each channel.
+        interest: What each cell's oddness is multiplied by. Only one that is `choosy` has it.
         warmth: How much redder than blue each patch of each view is, on average.
     """
 
@@ -63,6 +66,7 @@ class PretrainedAE1(AE1):
         cell_width: int,
         width: int,
         features: int,
+        choosy: bool = False,
         **kwargs: Any,
     ) -> None:
         described = (image_shape[0] * 2 * cell_width, image_shape[0])
@@ -77,6 +81,10 @@ class PretrainedAE1(AE1):
         self.trunk = Trunk()
         fixed = {"trainable": False}
         self.usual = self.add_weight((self.cameras, self.grid, CHANNELS), "zeros", **fixed)
+        self.interest = (
+            self.add_weight((self.cameras, self.grid), "ones", **fixed) if choosy else None
+        )
+        self._shape = shape
         self.spread = self.add_weight((CHANNELS,), "ones", **fixed)
         self.warmth = self.add_weight((self.cameras * _PATCHES**2,), "zeros", **fixed)
         inputs, pooled = CHANNELS + self._places.shape[1], 2 * self.cameras * cell_width
@@ -88,7 +96,12 @@ class PretrainedAE1(AE1):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}
-        return {**super().get_config(), **sizes, "features": self.feature_shape[0]}
+        return {
+            **super().get_config(),
+            **sizes,
+            "features": self.feature_shape[0],
+            "choosy": self.interest is not None,
+        }
 
     def load_pretrained(self, folder: str) -> None:
         self.trunk.load(safetensors.numpy.load(weights.read(folder)))
@@ -102,10 +115,19 @@ class PretrainedAE1(AE1):
         self.spread.assign(found.std(axis=(0, 1, 2)) + 1e-3)
         self.warmth.assign(np.concatenate([_warmth(self._patches(p)) for p in parts]).mean(axis=0))
 
+    def prefer(self, variances: np.ndarray) -> None:
+        cells = ops.image.resize(variances.astype("f"), self._shape, antialias=True)
+        within, whole = ops.unstack(ops.reshape(cells, (self.cameras, self.grid, 2)) + 1e-6, axis=2)
+        if self.interest is not None:
+            self.interest.assign(ops.clip(within / whole, 0, 1) ** _PREFERENCE)
+
     def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
         """The cells' `places`, how they differ from the usual (`tiles`), and the `patches`."""
         change = (self._described(images) - self.usual) / self.spread
-        places = ops.cast(ops.top_k(ops.sum(change * change, axis=-1), self.cells)[1], "int32")
+        oddness = ops.sum(change * change, axis=-1) * (
+            1.0 if self.interest is None else self.interest
+        )
+        places = ops.cast(ops.top_k(oddness, self.cells)[1], "int32")
         tiles = ops.take(ops.reshape(change, (-1, CHANNELS)), self._rows(places, self.grid), axis=0)
         return {
             "tiles": ops.cast(ops.clip(tiles * (1 / _STEP) + 128.5, 0.0, 255.0), "uint8"),
@@ -207,4 +229,4 @@ def _place_table(shape: Sequence[int], cameras: int) -> np.ndarray:
 
 def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
     sizes = (settings.cells, settings.cell_width, settings.width, settings.features)
-    return PretrainedAE1((*image_shape[:3], 3), head, *sizes, name="ae1")
+    return PretrainedAE1((*image_shape[:3], 3), head, *sizes, choosy=True, name="ae1")
