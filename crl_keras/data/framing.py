@@ -48,13 +48,16 @@ def matrix(found: np.ndarray, length: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(crop: Crop, shape: tuple[int, ...], height: int, width: int) -> tuple[Any, ...]:
-    """The part of the frame that is read, the boxes within it, and the inverse of their areas."""
+def _plan(
+    crop: Crop, shape: tuple[int, ...], height: int, width: int, channels: int
+) -> tuple[Any, ...]:
+    """The part of the frame that is read, the boxes' ends within it, and their inverse areas."""
     rows, columns = boxes(crop, shape[:2], height, width)
     part = np.s_[rows[0, 0] : rows[-1, 1], columns[0, 0] : columns[-1, 1]]
     shares = 1 / np.outer(np.diff(rows), np.diff(columns)).astype("f")
-    within = ((each - each[0, 0]).T.copy() for each in (rows, columns))
-    return part, *within, shares[..., None].repeat(shape[2], axis=2)
+    # Rows are kept flat, with a colour for each channel of the view, since those are quick to take.
+    across = (columns - columns[0, 0]).T[..., None] * channels + np.arange(shape[2]) % channels
+    return part, (rows - rows[0, 0]).T.copy(), across.reshape(2, -1), shares.repeat(shape[2], 1)
 
 
 def apply(frame: np.ndarray, crop: Crop, view: np.ndarray) -> None:
@@ -62,16 +65,20 @@ def apply(frame: np.ndarray, crop: Crop, view: np.ndarray) -> None:
     height, width, channels = frame.shape
     if channels < min(crop.channels, view.shape[-1]):
         raise InputError("its frames are grey, and this camera's were in colour.")
-    part, rows, columns, shares = _plan(crop, view.shape, height, width)
+    kept = min(channels, view.shape[-1])
+    part, rows, columns, shares = _plan(crop, view.shape, height, width, kept)
     box = frame[part]
     if box.shape == view.shape:
         view[:] = box
         return
-    if channels > view.shape[-1]:
+    if channels > kept:
         box = cv2.transform(box.astype("f"), np.array([GREY_WEIGHTS], "f"))
-    if box.shape[:2] != view.shape[:2]:
-        # Sums of bytes may wrap round in a large frame, which their differences do not mind.
-        box = cv2.integral(box)
-        for axis, (starts, ends) in enumerate((rows, columns)):
-            box = box.take(ends, axis) - box.take(starts, axis)
-    view[:] = np.atleast_3d(box).astype("f") * shares + np.float32(HALF)
+    if box.shape[:2] == view.shape[:2]:
+        view[:] = np.atleast_3d(box) + np.float32(HALF)
+        return
+    # Sums of bytes may wrap round in a large frame, which their differences do not mind.
+    sums = cv2.integral(box).reshape(len(box) + 1, -1)
+    for axis, (starts, ends) in enumerate((rows, columns)):
+        sums = sums.take(ends, axis, mode="wrap") - sums.take(starts, axis, mode="wrap")
+    means = cv2.convertScaleAbs(cv2.multiply(sums, shares, dtype=cv2.CV_32F), beta=HALF - 0.5)
+    view[:] = means.reshape(view.shape)

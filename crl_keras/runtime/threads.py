@@ -13,19 +13,22 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 
-import joblib
-
 # Past this many, Python's own work between the batches is the limit.
 _MOST_THREADS = 8
+
+
+def _cores() -> int:
+    # Imported here so that live use does not wait for it. It knows of a container's quota.
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def lanes() -> int:
     """How many parts of a batch TensorFlow can compute side by side, after `runtime.start`."""
     if os.environ.get("TF_NUM_INTRAOP_THREADS") != "1":
         return 1
-    return min(
-        int(os.environ.get("TF_NUM_INTEROP_THREADS", 0)) or joblib.cpu_count(), _MOST_THREADS
-    )
+    return min(int(os.environ.get("TF_NUM_INTEROP_THREADS", 0)) or _cores(), _MOST_THREADS)
 
 
 def mapped[Item, Result](
@@ -34,7 +37,7 @@ def mapped[Item, Result](
     """`map`, on a thread for each core. The first item goes alone, so that it can be traced."""
     items = iter(items)
     yield from map(function, itertools.islice(items, 1))
-    count = min(joblib.cpu_count(), _MOST_THREADS)
+    count = min(_cores(), _MOST_THREADS)
     pending: collections.deque[futures.Future[Result]] = collections.deque()
     with futures.ThreadPoolExecutor(count) as pool:
         for item in items:
