@@ -16,12 +16,12 @@ import time
 import av
 import numpy as np
 import pytest
-from filmed import picture
+from filmed import decoded, picture
 from learned import TEST, images, predicted
 from running import ROOT, command
 
 import crl_keras
-from crl_keras import predict
+from crl_keras import plan, predict
 from crl_keras.errors import InputError
 
 WITHOUT_TENSORFLOW = os.environ | {"PYTHONPATH": f"{ROOT}/tests/without_tensorflow"}
@@ -78,7 +78,8 @@ def assert_follows(found):
 
 def test_pipes_give_timed_rows_until_they_end(arm, tmp_path):
     before = time.time()
-    process = started(arm, *piped(tmp_path), f"--output={tmp_path}/out.csv")
+    piped(tmp_path)
+    process = started(arm, f"--input={tmp_path}", f"--output={tmp_path}/out.csv")
     _, said = process.communicate(timeout=60)
     assert process.returncode == 0 and "The input has ended" in said, said
     found = columns((tmp_path / "out.csv").read_text())
@@ -141,6 +142,26 @@ def test_bad_live_input_writes_nothing(arm, tmp_path):
         with pytest.raises(InputError, match=cause):
             predict.main([*flags, *(f"--input={each}" for each in inputs)])
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_recorder_stops_the_arm_when_a_camera_goes_away(tmp_path):
+    (tmp_path / "ranges.csv").write_text("joint,low (rad),high (rad)\na,-1,1\nb,-1,1")
+    plan.main([f"--ranges={tmp_path}/ranges.csv", "--minutes=0.5", f"--output={tmp_path}/plan"])
+    poses = np.loadtxt(tmp_path / "plan/episode_0/poses.csv", delimiter=",", skiprows=1)[:, 1:]
+    cameras = dict(flag.split("=")[1:] for flag in piped(tmp_path, (300, 45)))
+    times, sent = [], []
+
+    def send(velocities):
+        times.append(time.monotonic())
+        sent.append(velocities)
+
+    with pytest.raises(InputError, match="Camera back has ended"):
+        how = {"commands": "velocity", "start": poses[0]}
+        crl_keras.record(tmp_path / "plan", tmp_path / "out", send, cameras, **how)
+    assert not sent[-1].any()
+    reached = poses[0] + np.cumsum(np.diff(times)[:, None] * sent[:-1], axis=0)
+    assert np.median(np.abs(reached - poses[1 : len(sent)])) < 0.05
+    assert len(decoded(tmp_path / "out/episode_0")) == len(sent) - 1 > 10
 
 
 ROBOT = """

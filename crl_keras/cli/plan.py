@@ -98,7 +98,8 @@ def main(arguments: Sequence[str]) -> None:
             from crl_keras.sources.recordings import free_motion
 
             options = flag_files.gather(values, free_motion.Options)
-            (scratch / free_motion.SETTINGS).write_text(json.dumps({"rate": values.rate}))
+            settings = {"rate": values.rate, "joints": [name for name, _, _ in ranges]}
+            (scratch / free_motion.SETTINGS).write_text(json.dumps(settings))
             for episode in free_motion.episodes(ranges, options, collides):
                 episode.write(scratch, ranges)
                 file = scratch / episode.name / free_motion.POSES

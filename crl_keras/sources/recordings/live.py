@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import pathlib
 import re
 import stat
 import threading
@@ -66,6 +67,9 @@ class Address:
 
 def addresses(typed: Sequence[str], cameras: Sequence[str]) -> dict[str, Address] | None:
     """Each camera's, from values such as `front=/dev/video0`, or None if the input is not live."""
+    if len(typed) == 1 and (folder := pathlib.Path(typed[0]).expanduser()).is_dir():
+        live = [entry for entry in names.entries(folder) if Address.of(str(entry))]
+        typed = [f"{entry.stem}={entry}" for entry in live] or typed
     known, found = {names.key(name): name for name in cameras}, {}
     for place, entry in enumerate(typed):
         named = None if Address.of(entry) else re.fullmatch("([^=/]+)=(.+)", entry)

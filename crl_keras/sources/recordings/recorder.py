@@ -27,6 +27,18 @@ Camera = str | Callable[[], np.ndarray]
 _BACKLOG, _PATIENCE = 2.0, 5.0
 # The share of the plan's top speed at which the arm goes to its first pose.
 _APPROACH = 0.5
+# No angle in radians is larger.
+_WIDEST = 4 * np.pi
+
+
+def _poses(sheet: spreadsheet.Sheet, joints: Sequence[str]) -> np.ndarray:
+    """These move a robot, so nothing is guessed."""
+    columns, named = zip(*map(sheet.measures, joints), strict=True)
+    poses, frames = np.transpose(columns), sheet.counts("frame")
+    sound = np.all((np.abs(poses) <= _WIDEST) & np.isin(named, ("", "radians")).T, axis=1)
+    for row in np.flatnonzero(~sound | (frames != np.arange(len(frames)))).tolist():
+        raise sheet.fault(row, f"this must be frame {row}, with each joint's angle in radians.")
+    return poses
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,22 +53,19 @@ class Plan:
     def read(cls, folder: pathlib.Path) -> Plan:
         found = [e for e in names.entries(folder) if e.is_dir()] if folder.is_dir() else []
         try:
-            rate = float(json.loads((folder / free_motion.SETTINGS).read_bytes())["rate"])
+            settings = json.loads((folder / free_motion.SETTINGS).read_bytes())
+            rate, joints = float(settings["rate"]), list(map(str, settings["joints"]))
         except (OSError, LookupError, TypeError, ValueError):
-            rate = 0.0
-        if not (found and 0 < rate < math.inf):
+            rate, joints = 0.0, []
+        if not (found and joints and 0 < rate < math.inf):
             raise InputError(
-                f"{folder} is not a plan of continuous motion, with a rate in its "
+                f"{folder} is not a plan of continuous motion, with its rate and joints in "
                 f"{free_motion.SETTINGS}. The command `plan` writes one."
             )
-        episodes: dict[str, np.ndarray] = {}
-        joints: list[str] = []
-        for episode in found:
-            sheet = spreadsheet.read(episode / free_motion.POSES, "frame")
-            joints = joints or [name for name in sheet.header if names.key(name) != "frame"]
-            episodes[episode.name] = np.transpose([sheet.numbers(name) for name in joints])
-            for row in np.flatnonzero(~np.isfinite(episodes[episode.name]).all(axis=1)).tolist():
-                raise sheet.fault(row, "each joint needs an angle.")
+        episodes = {
+            episode.name: _poses(spreadsheet.read(episode / free_motion.POSES, "frame"), joints)
+            for episode in found
+        }
         plan = cls(joints, episodes, rate)
         steps = np.abs(np.diff(np.concatenate([*episodes.values()]), axis=0))
         if np.any(steps > 3 * plan.fastest + 1e-3):
@@ -186,7 +195,7 @@ def record(
     pose = np.array(start, float)
     if commands not in {"position", "velocity"}:
         raise InputError(f'`commands` must be "position" or "velocity"; got {commands!r}.')
-    if pose.shape != (len(plan.joints),) or not np.all(np.abs(pose) <= 4 * np.pi):
+    if pose.shape != (len(plan.joints),) or not np.all(np.abs(pose) <= _WIDEST):
         raise InputError(f"`start` needs the angles of {', '.join(plan.joints)}, in radians.")
     if not cameras or not isinstance(target, pathlib.Path):
         raise InputError("Recording needs a camera, and a local folder as its output.")
@@ -205,7 +214,6 @@ def record(
                 arm.steer(goal)
             with console.progress("Recording", len(every), "frames") as bar:
                 for name, poses in plan.episodes.items():
-                    waiting += [encoder.submit(take.close)] if take else []
                     take = _Take(target / name, plan, list(cameras))
                     for row in range(done, done := done + len(poses)):
                         now, frames = arm.wait(), grab()
@@ -213,6 +221,8 @@ def record(
                         waiting.append(encoder.submit(take.add, frames, epoch + now, steps[row]))
                         _keep_up(waiting, plan.rate)
                         bar.update()
+                    waiting.append(encoder.submit(take.close))
+                    take = None
             arm.wait()
         finally:
             # A second Ctrl-C must not come between the arm and its stop.
