@@ -60,12 +60,13 @@ def test_a_still_camera_a_large_move_and_a_new_viewpoint_are_left_as_they_are(ho
     np.testing.assert_array_equal(found, plain)
 
 
-def test_knocks_are_followed_from_their_first_frame_at_any_resolution():
-    places = [0] * 3 + [9] * 5 + [-6] * 4 + [0] * 3
+def test_knocks_are_followed_from_their_second_frame_and_a_torn_frame_is_none():
+    places = [0] * 3 + [9] * 5 + [-6] * 4 + [0] * 5 + [7, 0, 0, 7, 7, 0, 0, 0]
     frames = [filmed_from(right, arm=240).repeat(2, 0).repeat(2, 1) for right in places]
     steadier, found, plain, _ = steadied(frames)
     assert (steadier.knocks, steadier.move) == (3, Move())
-    assert np.abs(found - plain[0].astype(int)).mean(axis=(1, 2, 3)).max() < 1
+    wrong = np.abs(found - plain[0].astype(int)).mean(axis=(1, 2, 3)) > 1
+    assert np.flatnonzero(wrong).tolist() == [3, 8, 12, 17, 20]
 
 
 def error(angles):

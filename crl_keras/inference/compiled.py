@@ -29,21 +29,23 @@ _OUTPUTS = ("latent", "residual", "oddness", "mismatch")
 class Compiled:
     """Takes uint8 views (N, cameras, H, W, channels), from any number of threads.
 
+    Each call has so many `threads` of its own.
+
     Attributes:
         scenes: `AE1.still_scenes`.
     """
 
-    def __init__(self, model: bytes, scenes: np.ndarray) -> None:
-        self.model, self.scenes = model, scenes
+    def __init__(self, model: bytes, scenes: np.ndarray, threads: int = 1) -> None:
+        self.model, self.scenes, self._threads = model, scenes, threads
         self._own = threading.local()
         # The first one that a process starts prints a banner.
         with console.silenced():
-            self._own.parts, self._own.threads = self._started(1), 1
+            self._own.parts = self._started()
 
-    def __call__(self, views: np.ndarray, threads: int = 1) -> Columns:
+    def __call__(self, views: np.ndarray) -> Columns:
         """The columns of `Pipeline.checked` that an estimate needs."""
-        if getattr(self._own, "threads", 0) != threads:
-            self._own.parts, self._own.threads = self._started(threads), threads
+        if not hasattr(self._own, "parts"):
+            self._own.parts = self._started()
         interpreter, given, outputs = self._own.parts
         found = {n: np.empty((len(views), *shape), "f") for n, (_, shape) in outputs.items()}
         for row in range(len(views)):
@@ -53,10 +55,10 @@ class Compiled:
                 found[name][row] = interpreter.get_tensor(index)[0]
         return found
 
-    def _started(self, threads: int) -> tuple[Any, int, dict[str, Any]]:
+    def _started(self) -> tuple[Any, int, dict[str, Any]]:
         from ai_edge_litert.interpreter import Interpreter
 
-        interpreter = Interpreter(model_content=self.model, num_threads=threads)
+        interpreter = Interpreter(model_content=self.model, num_threads=self._threads)
         runner = interpreter.get_signature_runner()
         given, details = runner.get_input_details()["views"], runner.get_output_details()
         del runner

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +15,9 @@ from crl_keras.inference import calibration, compiled, filtering
 from crl_keras.inference.estimator import Estimate, Estimator
 from crl_keras.runs.run_folder import RunFolder
 from crl_keras.trust.streaks import Streaks
+
+# One pose is all there is to work on, so the cores share it.
+_THREADS = 2
 
 
 class Tracker:
@@ -29,7 +33,11 @@ class Tracker:
             raise calibration.missing(run)
         for caution in calibrated.cautions():
             warnings.warn(caution, UnrecoveredJointWarning, stacklevel=3)
-        self._estimator = Estimator(run, compiled=compiled.ensure(run))
+        found = compiled.ensure(run)
+        threads = min(os.process_cpu_count() or 1, _THREADS)
+        self._estimator = Estimator(
+            run, compiled=compiled.Compiled(found.model, found.scenes, threads)
+        )
         self.cameras, self.joints = self._estimator.cameras, self._estimator.joints
         self.steadiers: list[Steadier] = self._estimator.steadiers(run.record.metadata.recorded)
         self._streaks, self._filter = Streaks(), filtering.Causal() if filtered else None
