@@ -93,7 +93,8 @@ def _filtered(found: Columns, rows: np.ndarray, ahead: int) -> Columns:
     reward = _REWARD + _FLICKER * flicker[:, None] ** 2
     score = _SHARPNESS * (reward * count - (wyy - level * wy - slope * wyt) / 2)
     # A window with no sound frame says nothing.
-    chance = np.exp(score - score.max(axis=1, keepdims=True)) * (count > 0)
+    score = np.where(count > 0, score, -1 / _TINY)
+    chance = np.exp(score - score.max(axis=1, keepdims=True))
 
     # An unreadable frame is carried by its neighbours, and the arm may have turned since them.
     gap = np.where(sound > 0, np.abs(time), np.inf).min(axis=1)
