@@ -18,6 +18,8 @@ import crl_keras
 from crl_keras.cli import calibrate, plan, predict, rehearse
 from crl_keras.errors import InputError
 from crl_keras.inference import few_labels
+from crl_keras.inference.estimator import Estimator
+from crl_keras.runs.run_folder import RunFolder
 
 PAGE = (ROOT / "docs/own-robot.md").read_text()
 SMALLER = {"rehearse": ["--minutes=0.15", "--labelled=30", "--workers=1"], "train": TINY}
@@ -145,7 +147,9 @@ def test_the_estimator_sees_what_training_saw_at_any_resolution(folder, estimato
 
 
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", PAGE, re.S))
-def test_an_export_gives_the_same_answers_without_this_package(example, folder, estimator):
+def test_an_export_gives_the_same_answers_without_this_package(example, folder):
+    # Through Keras, from which both exports are made.
+    estimator = Estimator(RunFolder(folder / "runs/my_arm"))
     images = decoded(folder / "rehearsal/test")
     np.save(folder / "images.npy", images)
     script = (

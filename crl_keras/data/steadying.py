@@ -32,19 +32,19 @@ class Steadier:
         self.move, self.knocks = Move(), 0
         self.undoing: Undoing | None = None
         self._tolerated = _SUSPECT
-        self._seen = self._lit = self._due = self._wait = self._since = 0
+        self._seen = self._due = self._wait = self._since = 0
         self._suspected, self._settled = -1, self.move
 
     def fill(self, frames: Sequence[np.ndarray] | np.ndarray, views: np.ndarray) -> None:
         """Writes each of the next frames into the uint8 (N, H, W, 1 or 3) `views`."""
         start = 0
         while start < len(views):
-            self._cut(frames[start:], views[start:])
+            self._cut(frames[start:], views[start:], start)
             gone = self._scenery.gone(views[start:]) if self._scenery else np.zeros(0)
             suspects = (start + np.flatnonzero(gone > self._tolerated)).tolist()
             moved = (n for n in suspects if self._has_moved(frames[n], n, gone[n - start]))
             if (start := next(moved, len(views))) < len(views):
-                self._cut(frames[start : start + 1], views[start : start + 1])
+                self._cut(frames[start : start + 1], views[start : start + 1], start)
                 start += 1
         self._seen += len(views)
         self._settle(self._seen)
@@ -53,14 +53,15 @@ class Steadier:
         if now - self._since >= _LASTING and self.move != self._settled:
             self.knocks, self._settled = self.knocks + 1, self.move
 
-    def _cut(self, frames: Sequence[np.ndarray] | np.ndarray, views: np.ndarray) -> None:
-        if self.undoing and self._scenery and self._seen >= self._lit + _PATIENCE:
-            self.undoing = Undoing(self._scenery, self.undoing.move, frames[0])
-            self._lit = self._seen
+    def _cut(
+        self, frames: Sequence[np.ndarray] | np.ndarray, views: np.ndarray, place: int
+    ) -> None:
         if not self.undoing and self.crop.is_whole and getattr(frames, "shape", ()) == views.shape:
             views[:] = frames
             return
-        for frame, view in zip(frames, views, strict=True):
+        for now, (frame, view) in enumerate(zip(frames, views, strict=True), self._seen + place):
+            if self.undoing and self._scenery and now % _PATIENCE == 0:
+                self.undoing = Undoing(self._scenery, self.undoing.move, frame)
             framing.apply(self.undoing(frame) if self.undoing else frame, self.crop, view)
 
     def _has_moved(self, frame: np.ndarray, place: int, gone: float) -> bool:
