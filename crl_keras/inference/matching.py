@@ -134,9 +134,8 @@ def _continuous(
         if offset not in {None, given}:
             # So few frames can match by chance.
             shared = logs.at(log.clock, log.values, places.ticks[frames] + offset)
-            offset = (
-                offset if np.isfinite(shared).all(axis=1).sum() >= labels.FEWEST_FRAMES else None
-            )
+            if np.isfinite(shared).all(axis=1).sum() < labels.FEWEST_FRAMES:
+                offset = given
     if offset is None:
         raise InputError(
             f"{log.name} covers {_extent(log.clock)}, and {each.name} has {_extent(places)}. The "
