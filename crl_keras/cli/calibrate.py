@@ -70,13 +70,6 @@ def _inputs(values: flags.FlagValues) -> list[tuple[str, str]]:
     return list(zip(values.input, episodes, strict=True))
 
 
-def _timeline(run: RunFolder, path: str, episode: str) -> Timeline:
-    from crl_keras.sources.recordings import layouts
-
-    recording = layouts.open_recording(files.fetch(path), episode)
-    return recording.select(run.record.metadata.cameras).timeline()
-
-
 def _measured(estimator: Estimator, timeline: Timeline, frames: np.ndarray) -> Columns:
     """What the estimator makes of those frames."""
     from crl_keras.sources.recordings import streaming
@@ -93,7 +86,7 @@ def _suggest(run: RunFolder, values: flags.FlagValues) -> None:
     if values.labels:
         raise InputError("--suggest comes first, and takes no --labels.")
     inputs, output = _inputs(values), files.output(values.suggest, "folder for --suggest")
-    timelines = [_timeline(run, *each) for each in inputs]
+    timelines = [command_line.timeline(run, *each) for each in inputs]
     total = sum(map(len, timelines))
     frames = [t.paired()[:: -(-total // _CANDIDATES)] for t in timelines]
     estimator = command_line.estimator(run, calibrated=False)
@@ -158,7 +151,9 @@ def _from_tables(run: RunFolder, values: flags.FlagValues) -> Iterator[Labelled]
             for (path, episode), log in labels.of_each(table, joints).items():
                 # A relative path starts from the table's folder.
                 whole = "://" in path or pathlib.Path(path).expanduser().is_absolute()
-                timeline = _timeline(run, path if whole else str(table.path.parent / path), episode)
+                timeline = command_line.timeline(
+                    run, path if whole else str(table.path.parent / path), episode
+                )
                 # The frames that --suggest numbered are certain.
                 yield Labelled(path, timeline, log, 0 if table.has("picture") else None)
                 joints = log.joints
@@ -167,7 +162,7 @@ def _from_tables(run: RunFolder, values: flags.FlagValues) -> Iterator[Labelled]
         raise InputError("Give --labels once for each --input.")
     for (path, episode), table in zip(inputs, tables, strict=True):
         log = exported.read(table, MEASURED, joints, episode)
-        yield Labelled(path, _timeline(run, path, episode), log)
+        yield Labelled(path, command_line.timeline(run, path, episode), log)
         joints = log.joints
 
 

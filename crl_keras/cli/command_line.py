@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from crl_keras import runtime
+from crl_keras import files, runtime
 from crl_keras.errors import InputError, TrainingError
 from crl_keras.runtime import interruption
 from crl_keras.settings import flag_files
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from crl_keras.data.steadying import Steadier
     from crl_keras.inference.estimator import Estimator
     from crl_keras.runs.run_folder import RunFolder
+    from crl_keras.sources.recordings.recording import Timeline
 
 
 def borrow(values: flags.FlagValues, *names: str) -> flags.FlagValues:
@@ -89,6 +90,14 @@ def estimator(folder: RunFolder, calibrated: bool = True) -> Estimator:
 
     runtime.keep_memory()
     return Estimator(folder, calibrated, compiled=compiled.ensure(folder))
+
+
+def timeline(run: RunFolder, path: str, episode: str) -> Timeline:
+    """The run's cameras in the recording that --input and --episode name."""
+    from crl_keras.sources.recordings import layouts
+
+    recording = layouts.open_recording(files.fetch(path), episode)
+    return recording.select(run.record.metadata.cameras).timeline()
 
 
 def say_moves(cameras: Sequence[str], steadiers: Sequence[Steadier]) -> None:

@@ -59,11 +59,8 @@ def _is_litert(path: pathlib.Path) -> bool:
 
 def _steadied(estimator: Estimator, values: flags.FlagValues) -> list[Steadier]:
     """Where the cameras stand at the end of --input."""
-    from crl_keras.sources.recordings import layouts
-
     metadata = estimator.run.record.metadata
-    recording = layouts.open_recording(files.fetch(values.input), values.episode)
-    timeline = recording.select(metadata.cameras).timeline()
+    timeline = command_line.timeline(estimator.run, values.input, values.episode)
     steadiers = estimator.steadiers(metadata.recorded)
     batches = timeline.views(timeline.paired()[-_LAST_FRAMES:], steadiers, metadata.image_size)
     if joined(map(estimator.measure, batches))["unreadable"].mean() > 0.5:

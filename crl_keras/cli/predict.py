@@ -60,7 +60,7 @@ def _flags() -> flags.FlagValues:
 def _recorded(run: RunFolder, table: Table, values: flags.FlagValues) -> None:
     from crl_keras.inference import filtering
     from crl_keras.report import predictions
-    from crl_keras.sources.recordings import layouts, streaming
+    from crl_keras.sources.recordings import streaming
     from crl_keras.trust.streaks import Streaks
 
     output = None
@@ -70,8 +70,7 @@ def _recorded(run: RunFolder, table: Table, values: flags.FlagValues) -> None:
     if video and (video.suffix.lower() not in {".mp4", ".mov", ".mkv"} or video == output):
         raise InputError(f"--video must be an .mp4, .mov or .mkv file of its own; got {video}.")
     metadata = run.record.metadata
-    recording = layouts.open_recording(files.fetch(values.input[0]), values.episode)
-    timeline = recording.select(metadata.cameras).timeline()
+    timeline = command_line.timeline(run, values.input[0], values.episode)
     estimator = command_line.estimator(run)
     steadiers, streaks = estimator.steadiers(metadata.recorded), Streaks()
     with streaming.views(timeline, np.arange(len(timeline)), metadata, steadiers) as views:

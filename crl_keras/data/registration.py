@@ -72,10 +72,10 @@ class Scenery:
 
     def __init__(self, picture: np.ndarray, crop: Crop) -> None:
         self.picture, self.crop = picture, crop
-        self._grey = self.look(picture)
-        places = np.arange(self._grey.size).reshape(self._grey.shape)
+        self.grey = self.look(picture)
+        places = np.arange(self.grey.size).reshape(self.grey.shape)
         pairs = np.vstack([np.c_[p[:-1].ravel(), p[1:].ravel()] for p in (places, places.T)])
-        steps = np.diff(self._grey.ravel()[pairs].astype("f"))[:, 0]
+        steps = np.diff(self.grey.ravel()[pairs].astype("f"))[:, 0]
         # Edges of either direction count alike, so that a shift along the commoner ones shows.
         chosen = np.concatenate(
             [
@@ -94,7 +94,7 @@ class Scenery:
 
     def gone(self, views: np.ndarray) -> np.ndarray:
         """The share of the scene's edges that each of some (N, H, W, 1 or 3) views lacks."""
-        if views.shape[1:] != (*self._grey.shape, 1):
+        if views.shape[1:] != (*self.grey.shape, 1):
             views = np.array([self.look(view) for view in views])
         if len(self._steps) < _LANDMARKS // 8:
             return np.zeros(len(views))
@@ -138,7 +138,7 @@ class Scenery:
         """From the scene's pixels to a frame's."""
         crop, found = self.crop, np.eye(3)
         scale = np.array([width / crop.width, height / crop.height])
-        size = scale * [crop.right - crop.left, crop.bottom - crop.top] / self._grey.shape[::-1]
+        size = scale * [crop.right - crop.left, crop.bottom - crop.top] / self.grey.shape[::-1]
         found[:2] = np.c_[np.diag(size), scale * [crop.left, crop.top] + (size - 1) / 2]
         return found
 
@@ -146,7 +146,7 @@ class Scenery:
         """The best shift by whole pixels."""
         rows, columns = (round(_FARTHEST * side) + 1 for side in look.shape)
         # Only the signs count, or the arm would outweigh a plain scene.
-        seen, usual = (np.clip(_detail(each, 1.5), -2, 2) for each in (look, self._grey))
+        seen, usual = (np.clip(_detail(each, 1.5), -2, 2) for each in (look, self.grey))
         padded = np.pad(seen, [(rows, rows), (columns, columns)])
         best = cv2.minMaxLoc(cv2.matchTemplate(padded, usual, cv2.TM_CCORR))[3]
         return np.array([[1, 0, best[0] - columns], [0, 1, best[1] - rows], [0, 0, 1.0]])
@@ -155,15 +155,15 @@ class Scenery:
         """What is left of the move, by OpenCV's ECC on the pixels that show the scene."""
         look = self.look(_warped(frame, self.in_frame(move, *frame.shape[:2])), self.crop)
         outside = self._outside(move, *frame.shape[:2])
-        gain = np.median((look[~outside] + 1.0) / (self._grey[~outside] + 1.0))
+        gain = np.median((look[~outside] + 1.0) / (self.grey[~outside] + 1.0))
         near = np.ones((2 * round(blur + 0.1) + 1,) * 2, np.uint8)
-        low, high = (gain * change(self._grey, near) for change in (cv2.erode, cv2.dilate))
+        low, high = (gain * change(self.grey, near) for change in (cv2.erode, cv2.dilate))
         hidden = outside | (look < low - 20) | (look > high + 20)
         # Otherwise the outline of what hides the scene would count as an edge of it.
-        look = np.where(cv2.dilate(hidden.astype(np.uint8), near), gain * self._grey, look)
+        look = np.where(cv2.dilate(hidden.astype(np.uint8), near), gain * self.grey, look)
         shown = 1 - cv2.dilate(hidden.astype(np.uint8), near, iterations=2)
         found = cv2.findTransformECC(
-            _detail(self._grey, blur),
+            _detail(self.grey, blur),
             _detail(look, blur),
             np.eye(2, 3, dtype="f"),
             cv2.MOTION_AFFINE,
@@ -175,14 +175,14 @@ class Scenery:
 
     def _outside(self, move: np.ndarray, height: int, width: int) -> np.ndarray:
         """Which of the scene's pixels a frame of that size no longer shows."""
-        y, x = np.indices(self._grey.shape)
+        y, x = np.indices(self.grey.shape)
         across, down = np.tensordot((self.placing(height, width) @ move)[:2], [x, y, x**0], 1)
         return (across < 0) | (across > width - 1) | (down < 0) | (down > height - 1)
 
     def _plain(self, move: np.ndarray) -> np.ndarray | None:
         """The nearest shift, turn and zoom, if they explain it. Whole pixels keep a frame sharp."""
         placing = self.placing(self.crop.height, self.crop.width)
-        height, width = self._grey.shape
+        height, width = self.grey.shape
         corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
         before, after = ([1, 1j, 0] @ placing @ each for each in (corners, move @ corners))
         radius, shift = np.abs(before - before.mean()).max(), np.mean(after - before)
@@ -219,11 +219,10 @@ class Undoing:
         """The scene in the frame's light. If it is grey, the nearest pixels lend their colour."""
         scenery, (height, width, _) = self._scenery, self._frame.shape
         near = _warped(self._frame, self.matrix)
-        grey = scenery.look(scenery.picture)
-        gain = np.median((scenery.look(near, scenery.crop) + 1.0) / (grey + 1.0))
+        gain = np.median((scenery.look(near, scenery.crop) + 1.0) / (scenery.grey + 1.0))
         how = {"flags": cv2.INTER_CUBIC, "borderMode": cv2.BORDER_REPLICATE}
         placing = scenery.placing(height, width)[:2]
-        picture = scenery.picture if near.shape[2] == 3 else grey
+        picture = scenery.picture if near.shape[2] == 3 else scenery.grey
         levels = np.atleast_3d(cv2.warpAffine(picture, placing, (width, height), **how))  # type: ignore[call-overload]
         if levels.shape[2] < near.shape[2]:
             colours = cv2.blur(near, (height // 16 + 1,) * 2).astype("f") + 1

@@ -36,7 +36,7 @@ class Compiled:
     """
 
     def __init__(self, model: bytes, scenes: np.ndarray, threads: int = 1) -> None:
-        self.model, self.scenes, self._threads = model, scenes, threads
+        self._model, self.scenes, self._threads = model, scenes, threads
         self._own = threading.local()
         # The first one that a process starts prints a banner.
         with console.silenced():
@@ -58,7 +58,7 @@ class Compiled:
     def _started(self) -> tuple[Any, int, dict[str, Any]]:
         from ai_edge_litert.interpreter import Interpreter
 
-        interpreter = Interpreter(model_content=self.model, num_threads=self._threads)
+        interpreter = Interpreter(model_content=self._model, num_threads=self._threads)
         runner = interpreter.get_signature_runner()
         given, details = runner.get_input_details()["views"], runner.get_output_details()
         del runner
@@ -71,16 +71,16 @@ def _source(run: RunFolder) -> str:
     return json.dumps([_VERSION, *(stage.files for stage in run.record.stages.values())])
 
 
-def stored(run: RunFolder) -> Compiled | None:
+def stored(run: RunFolder, threads: int = 1) -> Compiled | None:
     """The run's own, unless it has none, or that is damaged or of other networks."""
     with contextlib.suppress(OSError, EOFError, LookupError, ValueError, zipfile.BadZipFile):
         held = np.load(io.BytesIO((run.path / FILE).read_bytes()))
         if str(held["source"]) == _source(run):
-            return Compiled(held["model"].tobytes(), held["scenes"])
+            return Compiled(held["model"].tobytes(), held["scenes"], threads)
     return None
 
 
-def make(run: RunFolder, pipeline: Pipeline) -> Compiled:
+def make(run: RunFolder, pipeline: Pipeline, threads: int = 1) -> Compiled:
     """Compiles the run's networks, and keeps the result in its folder if that can be written."""
     import tensorflow as tf
 
@@ -97,14 +97,14 @@ def make(run: RunFolder, pipeline: Pipeline) -> Compiled:
     scenes = pipeline.ae1.still_scenes()
     with contextlib.suppress(OSError), files.replacing(run.path / FILE) as scratch:
         np.savez(scratch, source=_source(run), model=np.frombuffer(model, "u1"), scenes=scenes)
-    return Compiled(model, scenes)
+    return Compiled(model, scenes, threads)
 
 
-def ensure(run: RunFolder) -> Compiled:
+def ensure(run: RunFolder, threads: int = 1) -> Compiled:
     """Starts TensorFlow only for a run that has not been compiled before."""
     run.record.metadata.require_cameras()
-    if (found := stored(run)) is None:
+    if (found := stored(run, threads)) is None:
         print(f"Compiling {run.path} for LiteRT, which takes TensorFlow once.", file=sys.stderr)
         runtime.tensorflow()
-        return make(run, run.pipeline())
+        return make(run, run.pipeline(), threads)
     return found

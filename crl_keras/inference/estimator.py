@@ -211,11 +211,12 @@ class Estimator:
         """From such a batch: `active`, `residual`, and what `Estimate` holds, frame by frame."""
         found = self._networks(views)
         judged = self.calibrated(found, self.limits) if self.calibrated else {}
+        unreadable = self.limits.exceeded(found)
         return {
             "active": found["latent"][:, self.active_block],
             "residual": found["residual"],
-            "unfamiliar": self.limits.exceeded(found),
-            "unreadable": self.limits.exceeded(found),
+            "unfamiliar": unreadable,
+            "unreadable": unreadable,
             "disagree": self.limits.disagree(found),
             "glimpse": image_arrays.coarse(views, 32).copy() if views.ndim == 5 else views[..., :0],
             **{n: c if c.dtype == bool else c.astype(np.float32) for n, c in judged.items()},

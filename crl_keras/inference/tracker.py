@@ -33,11 +33,8 @@ class Tracker:
             raise calibration.missing(run)
         for caution in calibrated.cautions():
             warnings.warn(caution, UnrecoveredJointWarning, stacklevel=3)
-        found = compiled.ensure(run)
         threads = min(os.process_cpu_count() or 1, _THREADS)
-        self._estimator = Estimator(
-            run, compiled=compiled.Compiled(found.model, found.scenes, threads)
-        )
+        self._estimator = Estimator(run, compiled=compiled.ensure(run, threads))
         self.cameras, self.joints = self._estimator.cameras, self._estimator.joints
         self.steadiers: list[Steadier] = self._estimator.steadiers(run.record.metadata.recorded)
         self._streaks, self._filter = Streaks(), filtering.Causal() if filtered else None
