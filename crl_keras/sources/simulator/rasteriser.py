@@ -59,10 +59,10 @@ def _project(
 
 
 @_compiled
-def _candidates(triangles: np.ndarray, cells: np.ndarray, kept: np.ndarray) -> int:
-    """Lists in `kept` the triangles whose bounding box holds a pixel centre."""
+def _candidates(triangles: np.ndarray, start: int, cells: np.ndarray, kept: np.ndarray) -> int:
+    """Lists in `kept` those of as many triangles, from `start`, whose box holds a pixel centre."""
     count = np.uint64(0)
-    for n in range(len(triangles)):
+    for n in range(np.uint64(start), np.uint64(start + len(kept))):
         first = cells[triangles[n, 0]]
         differ = (first ^ cells[triangles[n, 1]]) | (first ^ cells[triangles[n, 2]])
         # No branch: it would be mispredicted too often.
@@ -186,18 +186,25 @@ def _draw(
     cells = np.empty(len(xs), np.int32)
     kept = np.empty(len(mesh.triangles), np.uint32)
     weights = np.empty((height, width, 3), np.float32)
-    for pose in range(images.shape[0]):
-        for camera in range(images.shape[1]):
-            for part in range(len(mesh.part_link)):
-                own = slice(mesh.part_start[part], mesh.part_start[part + 1])
-                matrix = to_pixels[pose, camera, mesh.part_link[part]]
-                outputs = screen[0][own], screen[1][own], screen[2][own], cells[own]
-                _project(xs[own], ys[own], zs[own], matrix, height, width, *outputs)
-            count = _candidates(mesh.triangles, cells, kept)
-            count = _front_facing(mesh.triangles, screen, kept[:count])
+    parts = len(mesh.part_link)
+    starts = np.searchsorted(mesh.triangle_part, np.arange(parts + 1))
+    counts = np.zeros(parts, np.int64)
+    for camera in range(images.shape[1]):
+        for pose in range(images.shape[0]):
             winner = np.full((height, width), -1, np.int32)
             nearest = background_nearness[camera].copy()
-            _cover(mesh.triangles, kept[:count], screen, cells, nearest, winner, weights)
+            for part in range(parts):
+                matrices = to_pixels[:, camera, mesh.part_link[part]]
+                listed = kept[starts[part] : starts[part + 1]]
+                # An intervention leaves the links below its joint where they were.
+                if pose == 0 or (matrices[pose] != matrices[pose - 1]).any():
+                    own = slice(mesh.part_start[part], mesh.part_start[part + 1])
+                    outputs = screen[0][own], screen[1][own], screen[2][own], cells[own]
+                    _project(xs[own], ys[own], zs[own], matrices[pose], height, width, *outputs)
+                    count = _candidates(mesh.triangles, starts[part], cells, listed)
+                    counts[part] = _front_facing(mesh.triangles, screen, listed[:count])
+                listed = listed[: counts[part]]
+                _cover(mesh.triangles, listed, screen, cells, nearest, winner, weights)
             _shade(mesh, frames[pose], winner, weights, images[pose, camera])
 
 
