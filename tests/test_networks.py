@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from crl_keras.evaluation.faults import Fault
 from crl_keras.method import networks
@@ -139,7 +138,7 @@ def test_a_plain_occluder_leaves_the_arm_its_cells(dataset):
 @given(seed=st.integers(0, 1000), scene=st.integers(30, 255))
 def test_no_occluder_of_training_is_near_white(seed, scene):
     view = np.full((64, 64), scene, np.uint8)
-    found = np.asarray(corruption._occlude(Image.fromarray(view), np.random.default_rng(seed)))
+    found = corruption._occlude(view, np.random.default_rng(seed))
     assert (found[found != view] <= 0.8 * scene).all()
 
 
