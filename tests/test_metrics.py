@@ -30,6 +30,17 @@ def test_a_collapsed_representation_scores_the_variance():
     assert result["mcc"] == pytest.approx(0)
 
 
+@pytest.mark.parametrize("name", ["mse", "r2"])
+def test_a_standard_error_is_the_spread_over_other_draws_of_the_poses(name):
+    random, found = np.random.default_rng(0), []
+    for _ in range(400):
+        angles = random.normal(size=(500, 3)) * [1, 2, 3]
+        # The joints of one pose go wrong together.
+        found.append(metrics.errors(0.6 * angles + random.laplace(size=(500, 1)), angles))
+    stated = np.mean([each[f"{name}_standard_error"] for each in found])
+    assert stated == pytest.approx(np.std([each[name] for each in found]), rel=0.15)
+
+
 def test_a_duplicated_coordinate_earns_nothing_twice():
     found = score(lambda angles: angles[:, [0, 0, 2]])["mcc_per_joint"]
     np.testing.assert_allclose(found, [1, 0, 1], atol=0.15)

@@ -23,14 +23,23 @@ def correlation_matrix(latent: np.ndarray, angles: np.ndarray) -> np.ndarray:
 def errors(estimated: np.ndarray, angles: np.ndarray) -> dict[str, Any]:
     """MSE in rad^2, MCC (Appendix D) and R^2 of calibrated angles, by joint and on average.
 
-    With `KernelRidge` as the calibration, this R^2 is the predictability of Eq. 11.
+    With `KernelRidge` as the calibration, this R^2 is the predictability of Eq. 11. The standard
+    errors are those of the two means, if other poses were drawn for the same model.
     """
+    squared = (estimated - angles.astype(float)) ** 2
     per_joint = {
-        "mse": np.mean((estimated - angles.astype(float)) ** 2, axis=0),
+        "mse": squared.mean(axis=0),
         "mcc": np.abs(np.diagonal(correlation_matrix(estimated, angles))),
         "r2": metrics.r2_score(angles, estimated, multioutput="raw_values"),
     }
-    return _with_means(per_joint)
+    spread = (angles - angles.mean(axis=0, dtype=float)) ** 2
+    variance = np.where(np.ptp(angles, axis=0) > 0, spread.mean(axis=0), np.inf)
+    # How far each pose pulls each mean. That of R^2 is the first-order change of its ratio.
+    pulls = {"mse": squared, "r2": (squared - (1 - per_joint["r2"]) * spread) / variance}
+    return _with_means(per_joint) | {
+        f"{name}_standard_error": float(pull.mean(axis=1).std() / np.sqrt(len(pull)))
+        for name, pull in pulls.items()
+    }
 
 
 def intervals(estimated: np.ndarray, reach: np.ndarray, angles: np.ndarray) -> dict[str, Any]:

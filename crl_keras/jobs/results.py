@@ -71,9 +71,12 @@ def summary(results: dict[str, Any], output_dir: files.Path) -> str:
         if not split.startswith("test"):
             continue
         unit = "" if results["regime"] == OWN else " rad^2"
-        text = "MSE {mse:.4f}" + unit + "   MCC {mcc:.3f}   R^2 {r2:.3f}"
+        text = (
+            "MSE {mse:.4f} +- {mse_standard_error:.4f}" + unit + "   MCC {mcc:.3f}   R^2 {r2:.3f}"
+        )
         if "active_r2" in scores:
-            text = "R^2: active {active_r2:.3f}, all {latent_r2:.3f}, features {features_r2:.3f}"
+            text = "R^2: active {active_r2:.3f} +- {r2_standard_error:.3f}, all {latent_r2:.3f}, "
+            text += "features {features_r2:.3f}"
         text += "   leakage {leakage:.3f}" if "leakage" in scores else ""
         lines.append(f"{split:20} {text.format(**scores)}")
     if "unexplained_by_size" in results:
