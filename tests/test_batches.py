@@ -100,6 +100,30 @@ def test_a_column_on_disk_reads_like_an_array(seed, shape):
         np.testing.assert_array_equal(column[rows], array[rows])
 
 
+@pytest.mark.parametrize(
+    ("change", "again"),
+    [("nothing", False), ("recipe", True), ("tiles", True), ("index.npz", True), ("gone", True)],
+)
+def test_a_kept_table_is_made_again_unless_it_is_whole(change, again, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 100)
+    columns, made = {"tiles": np.arange(700).reshape(7, 100), "places": np.arange(7)}, []
+
+    def collected(folder):
+        made.append(folder)
+        return storage.collect([columns], np.arange(7), "", folder)
+
+    storage.kept(tmp_path, "first", collected)
+    if change == "gone":
+        (tmp_path / "tiles").unlink()
+    elif (file := tmp_path / change).exists():
+        file.write_bytes(file.read_bytes().replace(b"\6\0\0\0\0\0\0", b"\7\0\0\0\0\0\0"))
+    table = storage.kept(tmp_path, "second" if change == "recipe" else "first", collected)
+    assert len(made) == 1 + again
+    assert table.keys() == columns.keys()
+    for name, column in columns.items():
+        np.testing.assert_array_equal(table[name][:], column)
+
+
 def test_too_little_scratch_space_is_named():
     with pytest.raises(InputError, match="Set TMPDIR"):
         storage.DiskColumn((10**9, 10**9), np.dtype(np.uint8))

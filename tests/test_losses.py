@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from crl_keras.method import losses, speeds
+from crl_keras.method import losses, scores, speeds
 
 cases = given(seed=st.integers(0, 2**31), count=st.integers(1, 6), pairs=st.integers(1, 4))
 
@@ -82,3 +82,15 @@ def test_the_right_speeds_turn_a_sum_of_signs_into_the_true_move(seed):
     found.variable.assign(np.r_[0, excess])
     np.testing.assert_allclose(told + np.asarray(found.correction(holds)), true, atol=1e-4)
     np.testing.assert_allclose(found.surprise(), excess.var() / 0.3**2, rtol=1e-3)
+
+
+@cases
+def test_scaled_features_have_white_score_differences(seed, count, pairs):
+    sizes = np.logspace(-1, 1, count)
+    features, differences = normal(seed, 50, count) * sizes, normal(seed + 1, 50, pairs, count)
+    scaling = scores.scaling(features, differences / sizes)
+    # A gradient changes by the inverse of what the features do.
+    scaled = (differences / sizes).reshape(-1, count) @ np.linalg.inv(scaling).T
+    squares = scaled.T @ scaled
+    np.testing.assert_allclose(squares / squares[0, 0], np.eye(count), atol=1e-3)
+    assert (features @ scaling).var(axis=0).sum() == pytest.approx(pairs, rel=1e-3)

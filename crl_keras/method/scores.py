@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 Network = Callable[[tf.Tensor], tf.Tensor]
@@ -46,3 +47,22 @@ def pull_back(
         for difference in tf.unstack(differences, axis=1)
     ]
     return decoded, tf.stack(columns, axis=-1)
+
+
+def scaling(features: np.ndarray, differences: np.ndarray) -> np.ndarray:
+    """The matrix that scales flat Y so that its score differences are white.
+
+    Y is defined only up to a linear map, and Eq. 9 and Eq. 10 measure their reconstruction in its
+    units. In AE1's own, a joint that moves few pixels counts for next to nothing. In these, each
+    direction counts by how much the interventions show along it. The variances add up to K.
+
+    Args:
+        features: A sample of Y, (N, ...).
+        differences: Its score differences, (N, K, ...).
+    """
+    flat = features.reshape(len(features), -1).astype(float)
+    rows = differences.reshape(-1, flat.shape[1]).astype(float)
+    squares, directions = np.linalg.eigh(rows.T @ rows)
+    matrix = directions * np.sqrt(np.abs(squares))
+    variance = (flat @ matrix).var(axis=0).sum() / differences.shape[1]
+    return (matrix / np.sqrt(variance + np.finfo(float).tiny)).astype(np.float32)

@@ -145,17 +145,30 @@ class LDRTerms:
 
 
 class AE2Terms:
-    """Reads `features`, the frozen LDR's `logits` and score `differences`, and `first_guess`."""
+    """Reads `features`, the frozen LDR's `logits` and score `differences`, and `first_guess`.
+
+    Args:
+        scaling: That of `scores.scaling`, if Y is to be reconstructed in other units than its own.
+    """
 
     def __init__(
-        self, ldr: keras.Model, ae2: AE2, phase: Phase, batch: Tensors, average: Average
+        self,
+        ldr: keras.Model,
+        ae2: AE2,
+        phase: Phase,
+        batch: Tensors,
+        average: Average,
+        scaling: Tensor = None,
     ) -> None:
-        self._ldr, self._ae2, self._batch = ldr, ae2, batch
+        self._ldr, self._ae2, self._batch, self._scaling = ldr, ae2, batch, scaling
         self._average, self._decoder = average, in_float32(ae2.decoder)
         self._latent = in_float32(ae2.encoder)(batch["features"])
 
     def feature_reconstruction(self) -> Tensor:
-        return losses.squared_distance(self._decoded[0], self._batch["features"])
+        both = [self._decoded[0], self._batch["features"]]
+        if self._scaling is not None:
+            both = [ops.reshape(each, (-1, len(self._scaling))) @ self._scaling for each in both]
+        return losses.squared_distance(*both)
 
     def sparsity(self) -> Tensor:
         return losses.sparsity(self._decoded[1], self._average)

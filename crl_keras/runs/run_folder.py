@@ -12,7 +12,9 @@ import importlib.metadata
 import io
 import json
 import os
+import pathlib
 import platform
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -177,6 +179,16 @@ class RunFolder:
     def checkpoints(self, phase: str) -> files.Path:
         """Those of other settings lie in another folder, and are neither read nor overwritten."""
         return self.path / self._checkpoints(phase)
+
+    def prepared(self) -> tuple[pathlib.Path, str] | None:
+        """A folder for the frames that AE1 has prepared, and its recipe.
+
+        They take gigabytes, so they are kept only on the disk that would hold them anyway.
+        """
+        if not isinstance(self.path, pathlib.Path) or os.name != "posix":
+            return None
+        beside = self.path.stat().st_dev == os.stat(tempfile.gettempdir()).st_dev
+        return (self.path / _CHECKPOINTS / "prepared", self.recipes["ae1"]) if beside else None
 
     def _checkpoints(self, phase: str) -> str:
         stage = PHASES[phase].stage

@@ -62,7 +62,9 @@ def recipe(settings: Settings, dataset: str, stage: str) -> str:
     phases = [phase for phase in settings.phases if STAGES.index(phase.stage) <= last]
     sizes = settings.networks
     if stage != "ae2":
-        sizes = dataclasses.replace(sizes, latent_size=0, active_size="known", residuals="on")
+        sizes = dataclasses.replace(
+            sizes, latent_size=0, active_size="known", residuals="on", feature_scaling="none"
+        )
     causes = (
         VERSION,
         settings.dataset,

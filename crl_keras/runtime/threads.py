@@ -42,7 +42,7 @@ def mapped[Item, Result](
     with futures.ThreadPoolExecutor(count) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > count:
+            if len(pending) > 2 * count:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 

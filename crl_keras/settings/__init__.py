@@ -195,6 +195,11 @@ class NetworkSettings(_Limited):
         "known", "m: `known` from the dataset, `auto` from the score differences, or a number."
     )
     residuals: str = _flag("on", "AE2's residual connections (Figure 16).", choices=("on", "off"))
+    feature_scaling: str = _flag(
+        "none",
+        "The units in which AE2 reconstructs Y; `scores` makes the score differences white.",
+        choices=("none", "scores"),
+    )
     precision: str = _flag("float32", "That of training.", choices=("float32", "bfloat16"))
 
     def __post_init__(self) -> None:
@@ -226,7 +231,9 @@ class Schedule(_Limited):
     micro_batch: int = _flag(0, "Most poses in a replica's memory at once; 0 is all.", low=0)
     optimizer: str = _flag("adam", "The optimiser.", choices=("adam", "muon"))
     learning_rate: float = _flag(1e-3, "Peak learning rate.", low=1e-12)
-    decay: str = _flag("cosine", "The learning rate's course.", choices=("cosine", "constant"))
+    decay: str = _flag(
+        "cosine", "The learning rate's course.", choices=("cosine", "linear", "constant")
+    )
     weight_decay: float = _flag(0.0, "Decoupled weight decay of the kernels.", low=0.0)
 
 

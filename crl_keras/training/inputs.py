@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import array
 import heapq
+import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +26,7 @@ VISIBLE_IN_VIDEO = ("views", "environment", "record", "frame_index")
 # What each value of `--facts` adds to them.
 _FACTS = {"none": (), "anchors": ("record",), "directions": ("direction",)}
 
-_SAMPLE_SIZE = 255
+_SAMPLE_SIZE, _BATCH = 255, 128
 
 
 class Frames:
@@ -102,18 +104,39 @@ class Frames:
             self.labels["time"] = _time(found)
             self.labels["subtlety"] = _subtlety(np.array(changes), found)
 
-    def table(self, prepared: Batched, corrupted: float = 0.0) -> storage.Table:
+    def table(
+        self,
+        prepared: Batched,
+        corrupted: float = 0.0,
+        kept: tuple[Path, str] | None = None,
+        rows: np.ndarray | None = None,
+    ) -> storage.Table:
         """The columns that a `preparer` makes of the images, with the labels.
 
-        That share of the images is `corrupted` first.
+        Args:
+            prepared: The `preparer`.
+            corrupted: The share of the images that get faults first.
+            kept: A folder from which a later command can take the result, and AE1's recipe.
+            rows: Those to take, in rising order. By default, all.
         """
+        rows = np.arange(len(self.rank)) if rows is None else rows
+        wanted = np.isin(self.rank, rows)
 
-        def prepare(batch: Columns) -> Columns:
-            return prepared({"views": corruption.corrupt(batch["views"], corrupted)})
+        def prepare(views: Sequence[np.ndarray]) -> Columns:
+            return prepared({"views": corruption.corrupt(np.array(views), corrupted)})
 
-        batches = threads.mapped(prepare, self._dataset.frames(self._split, ["views"]))
-        verb = "Corrupting" if corrupted else "Reading"
-        return storage.collect(batches, self.rank, title(verb, self._split)) | self.labels
+        def collected(folder: Path | None = None) -> storage.Table:
+            stream = (v for b in self._dataset.frames(self._split, ["views"]) for v in b["views"])
+            batches = itertools.batched(itertools.compress(stream, wanted), _BATCH, strict=False)
+            places = np.searchsorted(rows, self.rank[wanted])
+            name = title("Corrupting" if corrupted else "Reading", self._split)
+            return storage.collect(threads.mapped(prepare, batches), places, name, folder)
+
+        labels = storage.select(self.labels, rows)
+        if not kept:
+            return collected() | labels
+        folder = kept[0] / f"{self._split}_{len(rows)}_{corrupted}"
+        return storage.kept(folder, kept[1], collected) | labels
 
 
 def title(verb: str, split: str) -> str:

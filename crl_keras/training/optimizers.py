@@ -16,6 +16,9 @@ def learning_rate(schedule: Schedule, step: Tensor) -> Tensor:
     if schedule.decay == "constant":
         return tf.constant(rate)
     warmup = min(100, schedule.steps // 10 + 1)
+    if schedule.decay == "linear":
+        done = tf.cast(step, tf.float32)
+        return rate * tf.minimum((done + 1) / warmup, 1.0) * (1 - done / schedule.steps)
     return keras.optimizers.schedules.CosineDecay(
         rate / warmup, schedule.steps, warmup_target=rate, warmup_steps=warmup
     )(step)

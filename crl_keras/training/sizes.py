@@ -8,6 +8,10 @@ from crl_keras.data import schema
 from crl_keras.errors import InputError
 from crl_keras.settings import STAGES, Phase, Settings
 
+# Frames from which a stage learns what is usual.
+DESCRIBED = 8000
+# How often phase `harden` sees each of its frames, if there are enough.
+_PASSES = 10
 # To prepare one view, and to train AE1 on it, on two cores. Only their ratios matter much.
 _MICROSECONDS = {
     "compact": (200, 45),
@@ -22,6 +26,11 @@ def poses_a_step(phase: Phase, metadata: schema.Metadata) -> int:
     size = phase.schedule.batch_size
     per_stage = {"ae1": size // len(metadata.cameras), "ldr": size * len(metadata.contrasts)}
     return per_stage.get(phase.stage, size) // phase.schedule.clip * phase.schedule.clip
+
+
+def hardened(phase: Phase, metadata: schema.Metadata) -> int:
+    """The most frames to corrupt. Making one costs as much as several passes over it."""
+    return max(phase.schedule.steps * poses_a_step(phase, metadata) // _PASSES, DESCRIBED)
 
 
 def known_active_size(settings: Settings, metadata: schema.Metadata) -> int | None:
@@ -53,7 +62,11 @@ def costs(settings: Settings, data: schema.Data, done: Collection[str]) -> list[
     for stage, after in zip(STAGES, ([encoding], [scoring], []), strict=True):
         for phase in (p for p in settings.phases if p.stage == stage and stage not in done):
             if phase.kind.distils:
-                found += [encoding, ("Corrupting train", (prepare + 200) * views)]
+                part = min(views, hardened(phase, metadata) * len(metadata.cameras) / 1e6)
+                found += [
+                    (encoding[0], 2 * step * part),
+                    ("Corrupting train", 1.5 * prepare * part),
+                ]
             each = step * phase.schedule.batch_size if stage == "ae1" else 1000 + 4000 * phase.pools
             found.append((f"Training {phase.name}", 2 + phase.schedule.steps * each / 1e6))
         found += after

@@ -34,8 +34,6 @@ _SPLITS = ("train", "validation")
 
 # Frames whose features set the units of the LDR and AE2.
 _SAMPLE = 200_000
-# Frames from which AE1 learns what is usual.
-_DESCRIBED = 8000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,12 +117,10 @@ class Trainer:
             found = ae1.watch(batch)
             return found | ({"head": ae1.head_logits(found["features"])} if ae1.head else {})
 
-        def encoded() -> Tables:
-            found = _apply(encoder, tables, "Encoding", ("mismatch", *frames["train"].labels))
-            return {
-                split: found[split] | frames[split].labels | {"mismatch": table["mismatch"]}
-                for split, table in tables.items()
-            }
+        def encoded(tables: Tables) -> Tables:
+            unread = ("mismatch", *frames["train"].labels)
+            found = _apply(encoder, tables, "Encoding", unread)
+            return {s: found[s] | {n: table[n] for n in unread} for s, table in tables.items()}
 
         ae1, new = self._network("ae1", make), not self._folder.has_stage("ae1")
         if new:
@@ -135,20 +131,29 @@ class Trainer:
             self._add_commanded(frames)
         prepare = inputs.preparer(ae1, len(frames["train"].rank))
         corrupted = {"train": self._settings.networks.corrupted, "validation": 0.0}
-        tables = {split: found.table(prepare, corrupted[split]) for split, found in frames.items()}
+        kept = self._folder.prepared()
+        tables = {s: found.table(prepare, corrupted[s], kept) for s, found in frames.items()}
         encoder = self._cluster.mapper(encode, ae1.inference_batch)
         if new:
             seen = tables["train"]
             for phase in self._phases("ae1"):
                 if phase.kind.distils:
-                    seen = self._harden(phase, ae1, prepare, frames, encoded())
+                    rows = {
+                        split: at_most(len(found.rank), sizes.hardened(phase, self._metadata))
+                        for split, found in frames.items()
+                    }
+                    clean = encoded({s: storage.select(tables[s], rows[s]) for s in _SPLITS})
+                    share = corruption.HARDENING_SHARE
+                    faulty = {s: frames[s].table(prepare, share, kept, rows[s]) for s in _SPLITS}
+                    self._harden(phase, ae1, faulty, clean)
+                    seen = faulty["train"]
                 else:
                     self._teach(phase, ae1, tables)
-            rows = at_most(len(seen["contrast"]), _DESCRIBED)
+            some = at_most(len(seen["contrast"]), sizes.DESCRIBED)
             describe = Batched(lambda b: {"found": ae1.describe(b)[1]}, ae1.inference_batch)
-            ae1.oddness.adapt(describe({name: c[rows] for name, c in seen.items()})["found"])
+            ae1.oddness.adapt(describe({name: c[some] for name, c in seen.items()})["found"])
             self._save("ae1", ae1)
-        found = encoded()
+        found = encoded(tables)
         found["validation"]["shaken"] = _shaken(ae1, tables["validation"])
         return found
 
@@ -190,28 +195,13 @@ class Trainer:
         unknown = np.eye(count, dtype=bool)[joint] & (direction == 0)[:, None]
         return commands.from_directions(joint, direction, elapsed, count), unknown
 
-    def _harden(
-        self,
-        phase: Phase,
-        ae1: AE1,
-        prepare: Batched,
-        frames: dict[str, inputs.Frames],
-        clean: Tables,
-    ) -> storage.Table:
-        """Teaches AE1's encoder to make of a corrupted image what it has made of the clean one.
-
-        Returns the corrupted training frames.
-        """
+    def _harden(self, phase: Phase, ae1: AE1, faulty: Tables, clean: Tables) -> None:
+        """Teaches AE1's encoder to make of a `faulty` image what it has made of the `clean` one."""
         names = sorted(clean["train"].keys() & {"features", "head"})
         units = {name: clean["train"][name][:_SAMPLE].std(axis=0) + 1e-6 for name in names}
-        tables = {
-            split: found.table(prepare, corruption.HARDENING_SHARE)
-            | {n: clean[split][n] for n in names}
-            for split, found in frames.items()
-        }
+        tables = {s: table | {n: clean[s][n] for n in names} for s, table in faulty.items()}
         stage_terms = functools.partial(terms.HardeningTerms, ae1, units)
         self._fit(phase, ae1, stage_terms, tables, ae1.augmentation, ae1.encoder_variables())
-        return tables["train"]
 
     def _ldr(self, tables: Tables) -> tuple[keras.Model, Tables]:
         """Returns the LDR, and the tables with its logits and score differences."""
@@ -259,7 +249,11 @@ class Trainer:
         ae2 = self._network(
             "ae2", lambda: self._architecture.ae2(shapes, features, latent_size, active_size)
         )
-        stage_terms, history = functools.partial(terms.AE2Terms, ldr, ae2), History()
+        scaling, rows = None, at_most(len(features), sizes.DESCRIBED)
+        if shapes.feature_scaling == "scores":
+            scaling = scores.scaling(features[rows], tables["train"]["differences"][rows])
+        stage_terms = functools.partial(terms.AE2Terms, ldr, ae2, scaling=scaling)
+        history = History()
         for phase in self._phases("ae2"):
             done = self._fit(phase, ae2, stage_terms, tables, watched=ae2.encoder.weights)
             history.add(phase.name, done.watches, done.snapshots)

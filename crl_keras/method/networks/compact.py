@@ -43,7 +43,7 @@ def _reader(
 def ae1(settings: NetworkSettings, image_shape: Sequence[int], head: keras.Layer | None) -> AE1:
     cells = min(settings.cells, image_shape[1] * image_shape[2] // CELL**2)
     sizes = (cells, settings.cell_width, settings.width, settings.features)
-    return SparseAE1((*image_shape[:3], 1), head, *sizes, name="ae1")
+    return SparseAE1((*image_shape[:3], 1), head, *sizes, unplaced=True, name="ae1")
 
 
 def ldr(settings: NetworkSettings, features: np.ndarray, contrasts: int) -> keras.Model:

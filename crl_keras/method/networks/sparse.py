@@ -53,7 +53,11 @@ def _columns(rows: Tensor, start: Any, size: int, step: int = 1) -> Tensor:
 
 @keras.saving.register_keras_serializable("crl_keras")
 class SparseAE1(AE1):
-    """Features (N, `features`) of all views together, from the `cells` busiest cells of each."""
+    """Features (N, `features`) of all views together, from the `cells` busiest cells of each.
+
+    With `unplaced`, the first layer is not told where a cell is, so what it learns of a link in one
+    part of the picture serves in all. Files that do not name it were trained without.
+    """
 
     inference_batch = 32
 
@@ -65,6 +69,7 @@ class SparseAE1(AE1):
         cell_width: int,
         width: int,
         features: int,
+        unplaced: bool = False,
         **kwargs: Any,
     ) -> None:
         described = (image_shape[0] * 3 * cell_width, image_shape[0])
@@ -77,7 +82,9 @@ class SparseAE1(AE1):
         self.grid = self.rows * self.columns
         places = self.cameras * _PLACE_FEATURES
         pooled, glanced = 3 * cell_width, self.cameras * cell_width
-        self.glance = stack("glance", _WINDOW**2 + places, (cell_width,) * 2, "relu", "relu")
+        self.look = stack("look", _WINDOW**2, (cell_width,), "relu", "relu") if unplaced else None
+        seen, depth = (cell_width, 1) if unplaced else (_WINDOW**2, 2)
+        self.glance = stack("glance", seen + places, (cell_width,) * depth, "relu", "relu")
         self.context = stack("context", glanced, (width, glanced), silu)
         self.cell_code = stack("cell_code", cell_width, (cell_width,), "linear")
         self.study = stack("study", cell_width, (pooled,), "linear")
@@ -90,7 +97,8 @@ class SparseAE1(AE1):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {"cells": self.cells, "cell_width": self.cell_width, "width": self.width}
-        return {**super().get_config(), **sizes, "features": self.feature_shape[0]}
+        sizes |= {"features": self.feature_shape[0], "unplaced": self.look is not None}
+        return super().get_config() | sizes
 
     def extract(self, images: Tensor, light: Exposure) -> dict[str, Tensor]:
         return tiling.cut(images, light, self.image_shape, self.background, self.cells)
@@ -123,7 +131,7 @@ class SparseAE1(AE1):
 
     def encoder_variables(self) -> list[keras.Variable]:
         parts = (self.glance, self.context, self.cell_code, self.study, self.normalise, self.trunk)
-        return [variable for part in parts for variable in part.trainable_variables]
+        return [v for part in (self.look, *parts) if part for v in part.trainable_variables]
 
     def training_features(self, batch: Tensors) -> Tensor:
         tiles, places = self._pick(batch, batch["order"][..., _HIDDEN:])
@@ -175,10 +183,10 @@ class SparseAE1(AE1):
         return ops.reshape(table[None, :, None] * blocks, (self.cameras * self.grid, -1))
 
     def _windows(self, tiles: Tensor, places: Tensor, corner: Any) -> Tensor:
-        """A row for each cell: the pixels of its window, and where that is."""
+        """A row for each cell: what its window shows, and where that is."""
         windows = self._crop(tiles, corner, _WINDOW) * (1 / 128)
         where = self._rows(self._place_table(corner), places)
-        return ops.concatenate([windows, where], axis=-1)
+        return ops.concatenate([self.look(windows) if self.look else windows, where], axis=-1)
 
     def _encode(self, windows: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """`count` windows of each view are looked at twice, the second time knowing the whole."""

@@ -37,7 +37,7 @@ def cut(
     tiles = _gather(ops.reshape(masked, (-1, height, width)), places)
     tiles = ops.reshape(tiles, (-1, cameras, count * TILE**2))
     levels = ops.clip((tiles - light.offset) / light.gain + 0.5, 1.0, background.highlight + 1)
-    levels = ops.minimum(levels, 255.0) * ops.sign(tiles)
+    levels = ops.minimum(levels, 255.0) * ops.minimum(tiles, 1.0)
     return {
         "tiles": ops.reshape(ops.cast(levels, "uint8"), (-1, cameras, count, TILE**2)),
         "places": ops.reshape(places, (-1, cameras, count)),
