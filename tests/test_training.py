@@ -12,7 +12,7 @@ from crl_keras.data import storage
 from crl_keras.errors import TrainingError
 from crl_keras.jobs import options
 from crl_keras.runs.run_folder import RunFolder
-from crl_keras.training import inputs
+from crl_keras.training import corruption, inputs
 
 
 def rewritten(dataset, folder, keep_joints):
@@ -53,6 +53,14 @@ def test_the_seed_changes_the_weights(dataset, run_dir, tmp_path):
 
 def test_streaming_from_disk_gives_the_same_weights(dataset, run_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 2000)
+    np.testing.assert_array_equal(train_on(dataset, tmp_path), weights(run_dir))
+
+
+def test_a_run_that_goes_on_prepares_no_image_again(dataset, run_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 2000)
+    with pytest.raises(TrainingError):
+        train_on(dataset, tmp_path, "--ldr_learning_rate=1e30")
+    monkeypatch.delattr(corruption, "corrupt")
     np.testing.assert_array_equal(train_on(dataset, tmp_path), weights(run_dir))
 
 

@@ -47,7 +47,7 @@ class DiskColumn:
                 f"{free / 1e9:.1f} GB. Set TMPDIR to a folder with more."
             )
         mode = "r+b" if stored else "w+b"
-        self._file = file.open(mode) if file else tempfile.TemporaryFile()  # noqa: SIM115
+        self._file: Any = file.open(mode) if file else tempfile.TemporaryFile()  # noqa: SIM115
         self._seeking = threading.Lock()
         weakref.finalize(self, self._file.close)
         self._rows: np.ndarray | None = None
@@ -146,7 +146,7 @@ def kept(folder: pathlib.Path, recipe: str, collected: Callable[[pathlib.Path], 
     folder.mkdir(parents=True)
     table = collected(folder)
     large = {name: c for name, c in table.items() if isinstance(c, DiskColumn)}
-    held = table | {name: np.empty((0, *c.shape[1:]), c.dtype) for name, c in large.items()}
+    held: Table = table | {n: np.empty((0, *c.shape[1:]), c.dtype) for n, c in large.items()}
     listed = [(name, len(c), c.checksum()) for name, c in large.items()]
     np.savez(index, recipe=recipe, large=np.array(listed, str), **held)
     return table
