@@ -104,11 +104,14 @@ def invariance(estimates: Tensor, contrast: Tensor, whole_batch: Average = undiv
     shared = 1 - ops.one_hot(contrast, estimates.shape[-1], dtype=estimates.dtype)
     count = ops.maximum(ops.sum(shared, axis=1, keepdims=True), 1)
     anchor = ops.sum(shared * estimates, axis=1, keepdims=True) / count
+    # A new head's variance is a small difference between these moments, which float32 would lose.
+    wide = ops.cast(estimates, "float64")
     spread, mean, square = (
         whole_batch(ops.mean(values, axis=(0, 1)))
-        for values in (shared * ops.square(estimates - anchor), estimates, ops.square(estimates))
+        for values in (shared * ops.square(estimates - anchor), wide, ops.square(wide))
     )
-    return ops.mean(spread / (ops.maximum(square - ops.square(mean), 0) + 1e-4))
+    variance = ops.cast(square - ops.square(mean), estimates.dtype)
+    return ops.mean(spread / (ops.maximum(variance, 0) + 1e-4))
 
 
 def commanded_move(estimates: Tensor, commanded: Tensor, surprise: Tensor = 0.0) -> Tensor:

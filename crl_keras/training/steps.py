@@ -142,7 +142,7 @@ class Step:
             return index + 1, tf.nest.map_structure(tf.add, total, traced(*piece(index)))
 
         outputs = traced.get_concrete_function(*piece(0)).structured_outputs
-        zeros = tf.nest.map_structure(lambda output: tf.zeros(output.shape), outputs)
+        zeros = tf.nest.map_structure(lambda output: tf.zeros(output.shape, output.dtype), outputs)
         _, total = tf.while_loop(
             lambda i, _: i < count, add, (0, zeros), parallel_iterations=self._lanes
         )
