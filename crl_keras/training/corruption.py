@@ -6,8 +6,10 @@ this keeps the comparison fair.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -33,6 +35,17 @@ def corrupt(images: np.ndarray, share: float = HARDENING_SHARE) -> np.ndarray:
                 if random.random() < chance:
                     view[:] = fault(view, random)
     return corrupted
+
+
+@contextlib.contextmanager
+def unthreaded() -> Iterator[None]:
+    """For a caller with threads of its own. On small views, OpenCV's nearly double the work."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _size(view: np.ndarray) -> tuple[int, int]:

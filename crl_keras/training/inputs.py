@@ -130,7 +130,8 @@ class Frames:
             batches = itertools.batched(itertools.compress(stream, wanted), _BATCH, strict=False)
             places = np.searchsorted(rows, self.rank[wanted])
             name = title("Corrupting" if corrupted else "Reading", self._split)
-            return storage.collect(threads.mapped(prepare, batches), places, name, folder)
+            with corruption.unthreaded():
+                return storage.collect(threads.mapped(prepare, batches), places, name, folder)
 
         labels = storage.select(self.labels, rows)
         if not kept:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import joblib
 import tensorflow_datasets as tfds
+from joblib.externals import loky
 
 from crl_keras import files
 from crl_keras.data import features
@@ -114,6 +115,8 @@ class PandaBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             )
             for split in self.REGIME.splits(self.builder_config.data)
         ]
+        # Idle workers would hold their scenes, nearly half a gigabyte each, while training begins.
+        loky.get_reusable_executor(reuse=True).shutdown()
         for name in (name for split in splits for name in split.filenames):
             shard: Any = kept / name
             shard.replace(target / name)
