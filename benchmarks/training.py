@@ -2,8 +2,8 @@
 
     ./run python benchmarks/training.py --data_dir=FOLDER
 
-Both methods train the compact networks on the default data. Each has the best schedule that was
-found for it on `validation` (docs/speed.md).
+Both methods train the compact networks on the default data. `guided` has the shortest schedule that
+was found for it on `validation`, and `paper` its usual one (docs/speed.md).
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ _TARGET = 0.105
 _SCHEDULES = {
     "guided": "--phases=ae1,ldr,warm_start,ae2 --ae1_steps=500 --ldr_steps=300 "
     "--warm_start_steps=300 --ae2_steps=200",
-    "paper": "--ae1_steps=10000 --ae2_steps=8000",
+    "paper": "",
 }
 
 
